@@ -1,0 +1,1 @@
+"""modeseek beside its peers. Run ``python -m benchmarks --help``."""

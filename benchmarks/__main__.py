@@ -1,0 +1,26 @@
+"""Run benchmark jobs, and print the tables that docs/benchmarks.md quotes."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+# Each job is a module whose TABLES are functions from the data folder to a Table.
+JOBS = ("clustering", "automatic", "variants", "images", "segmentation", "tracking")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("data", type=Path, help="folder of data sets: see docs/benchmarks.md")
+    parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(JOBS)}, or JOB.TABLE")
+    arguments = parser.parse_args()
+    for request in arguments.jobs or JOBS:
+        job, _, wanted = request.partition(".")
+        for measure in importlib.import_module(f"benchmarks.{job}").TABLES:
+            if wanted in ("", measure.__name__):
+                with threadpool_limits(1):
+                    print(measure(arguments.data).markdown(), flush=True)
+
+
+main()

@@ -1,0 +1,16 @@
+from . import plot as plot
+from .api.bandwidth import select_bandwidth as select_bandwidth
+from .api.blurring import BlurringMeanShift as BlurringMeanShift
+from .api.estimator import MeanShift as MeanShift
+from .api.images import region_table as region_table
+from .api.images import segment as segment
+from .api.images import segment_tree as segment_tree
+from .api.images import smooth as smooth
+from .api.maximize import maximize as maximize
+from .api.mode_tree import mode_tree as mode_tree
+from .api.points import Modes as Modes
+from .api.points import find_modes as find_modes
+from .api.tracking import Track as Track
+from .api.tracking import Tracker as Tracker
+from .api.tracking import climb_window as climb_window
+from .core.hierarchy import Hierarchy as Hierarchy

@@ -1,0 +1,1 @@
+"""The public functions and estimators: they check arguments, then call an application."""

@@ -1,0 +1,1 @@
+"""Modes and clusters in points, as four stages: start, climb, merge, label."""

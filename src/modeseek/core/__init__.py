@@ -1,0 +1,1 @@
+"""What the applications share: kernels, geometry, neighbour search, climbing and merging."""

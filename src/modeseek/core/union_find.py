@@ -1,0 +1,37 @@
+"""Disjoint sets, held as an array of parents in which a root is its own parent."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.runtime.jit import jit
+
+
+@jit(inline=True)
+def find(parents: NDArray[np.integer], item: int) -> int:
+    """Return the root of an item's set."""
+    while parents[item] != item:
+        parents[item] = parents[parents[item]]
+        item = parents[item]
+    return item
+
+
+@jit(inline=True)
+def unite(parents: NDArray[np.integer], a: int, b: int) -> int:
+    """Join two items' sets and return the root: the lower one, whatever the order of joins."""
+    a, b = find(parents, a), find(parents, b)
+    parents[max(a, b)] = min(a, b)
+    return min(a, b)
+
+
+@jit
+def number_sets(parents: NDArray[np.integer]) -> NDArray[np.int32]:
+    """Label each item with its set, counting from 0 in the order of the roots."""
+    labels = np.empty(len(parents), np.int32)
+    n_sets = 0
+    for item in range(len(parents)):
+        if parents[item] == item:
+            labels[item] = n_sets
+            n_sets += 1
+    for item in range(len(parents)):
+        labels[item] = labels[find(parents, item)]
+    return labels

@@ -1,0 +1,1 @@
+"""How compiled code is built and run: the jit decorator, vectors, threads and progress."""
