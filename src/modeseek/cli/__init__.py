@@ -1,1 +1,61 @@
-"""The modeseek command: one module per subcommand, each of which parses, calls and writes."""
+"""The modeseek command: one module per subcommand, each of which parses, calls and writes.
+
+A subcommand is a function whose docstring is its help. It takes ``quiet``, imports heavy libraries
+only when it runs, and fails by raising ValueError or OSError with a message for the user.
+"""
+
+import importlib
+import importlib.util
+from collections.abc import Sequence
+
+import cyclopts
+
+from modeseek.cli.voice import complain, speaking
+
+_COMMANDS = ("cluster", "smooth", "segment", "track", "demo")
+_FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
+
+
+def _version() -> str:
+    import importlib.metadata
+
+    return f"modeseek {importlib.metadata.version('modeseek')}"
+
+
+app = cyclopts.App(
+    name="modeseek",
+    help="Fast mean shift: modes and clusters in points, regions in images, objects in video.",
+    help_format="markdown",
+    version=_version,
+    default_parameter=cyclopts.Parameter(negative=()),
+)
+for _place, _name in enumerate(_COMMANDS):
+    if importlib.util.find_spec(f"{__name__}.{_name}"):
+        _module = importlib.import_module(f"{__name__}.{_name}")
+        app.command(getattr(_module, _name), sort_key=_place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status. A failure is one plain message on stderr."""
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        with speaking(quiet=bound.arguments.get("quiet", False)):
+            command(*bound.args, **bound.kwargs)
+    except cyclopts.CycloptsError as error:
+        complain(f"{str(error).strip()} See --help.")
+        return _MISUSED
+    except KeyboardInterrupt:
+        complain("interrupted.")
+        return _INTERRUPTED
+    except BrokenPipeError:  # The reader, such as head, has seen enough.
+        return _FAILED
+    except MemoryError:
+        complain("this job needs more memory than there is. Give it a smaller input.")
+        return _FAILED
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        return _FAILED
+    except (ValueError, ModuleNotFoundError) as error:
+        complain(str(error))
+        return _FAILED
+    return 0
