@@ -45,14 +45,15 @@ def speaking(*, quiet: bool) -> Iterator[None]:
         print(f"modeseek: warning: {message}", file=sys.stderr)
 
     printer = _Printer()
-    _log.addHandler(printer)
+    printer.addFilter(logging.Filter(_log.name))  # Decoders log what means nothing to a user.
+    logging.root.addHandler(printer)
     _log.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show_warning
             yield
     finally:
-        _log.removeHandler(printer)
+        logging.root.removeHandler(printer)
         _log.setLevel(logging.NOTSET)
 
 

@@ -1,0 +1,108 @@
+"""Images in and out. The ending of a name chooses the format."""
+
+import dataclasses
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from modeseek.io.extras import require
+from modeseek.io.input import RefusalError, reading
+from modeseek.io.nifti import read_nifti, write_nifti
+from modeseek.io.output import ending_of
+from modeseek.io.photos import read_photo, write_photo
+from modeseek.io.picture import Picture, assemble, check_size
+
+_TIFF, _NIFTI, _JPEG = (".tif", ".tiff"), (".nii", ".nii.gz"), (".jpg", ".jpeg")
+LABEL_ENDINGS = (".png", *_TIFF, *_NIFTI, ".npy")
+PHOTO_ENDINGS = (".png", *_JPEG, ".webp")
+IMAGE_ENDINGS = (*PHOTO_ENDINGS, *_TIFF, *_NIFTI, ".npy")
+_MOST_BANDS_IN_AN_ARRAY = 16
+
+
+def read_image(path: Path) -> Picture:
+    """Read an image or a volume. Its `pixels` are upright, at full depth, and without alpha."""
+    with reading(path, "an image"):
+        with path.open("rb") as file:
+            signature = file.read(4)
+        if signature in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
+            from modeseek.io.tiff import read_tiff
+
+            return read_tiff(path)
+        if ending_of(path) in _NIFTI:
+            return read_nifti(path)
+        return _read_array(path) if ending_of(path) == ".npy" else read_photo(path)
+
+
+def _read_array(path: Path) -> Picture:
+    array = np.lib.format.open_memmap(path, mode="r")
+    if array.ndim not in (2, 3, 4) or array.size == 0:
+        raise RefusalError(f"an array of shape {array.shape} is neither an image nor a volume.")
+    if array.ndim == 2 or (array.ndim == 3 and array.shape[-1] > _MOST_BANDS_IN_AN_ARRAY):
+        array = array[..., np.newaxis]
+    check_size(array.shape[:-1], array.shape[-1])
+    is_rgba = array.shape[-1] == 4 and array.dtype == np.uint8
+    return assemble(np.array(array), alpha_band=-1 if is_rgba else None)
+
+
+def check_format(path: Path, picture: Picture) -> None:
+    """Refuse to write a picture in a format that would lose its depth, bands or mask."""
+    ending = ending_of(path)
+    if ending in _NIFTI:
+        require("nibabel", "Writing NIfTI")
+    if ending not in PHOTO_ENDINGS:
+        return
+    depths = (np.uint8, np.uint16) if ending == ".png" else (np.uint8,)
+    if len(picture.shape) > 2 or picture.n_bands not in (1, 3):
+        loss, remedy = picture.describe(), ".tif"
+    elif picture.pixels.dtype not in depths:
+        loss, remedy = f"{picture.pixels.dtype} values", ".tif"
+    elif ending in _JPEG and picture.mask is not None:
+        loss, remedy = "transparent or missing pixels", ".png"
+    else:
+        return
+    raise ValueError(f"Cannot write {path}: {ending} cannot hold {loss}. Use {remedy}.")
+
+
+def ending_for(picture: Picture) -> str:
+    """Choose a format that loses nothing of this picture."""
+    if picture.nifti_header is not None:
+        return ".nii.gz"
+    is_plain = len(picture.shape) == 2 and picture.n_bands in (1, 3) and not picture.geo_tags
+    return ".png" if is_plain and picture.pixels.dtype in (np.uint8, np.uint16) else ".tif"
+
+
+def write_image(path: Path, picture: Picture) -> None:
+    """Write a picture that has passed `check_format`."""
+    ending = ending_of(path)
+    if ending in _TIFF:
+        from modeseek.io.tiff import write_tiff
+
+        write_tiff(path, picture)
+    elif ending in _NIFTI:
+        write_nifti(path, picture)
+    elif ending == ".npy":
+        np.save(path, picture.pixels)
+    else:
+        write_photo(path, picture)
+
+
+def write_labels(path: Path, labels: np.ndarray, source: Picture) -> None:
+    """Write labels without loss, placed on the map or in the scanner as their source is."""
+    picture = source.with_labels(labels)
+    write_image(path, _fitted_to_png(picture) if ending_of(path) == ".png" else picture)
+
+
+def _fitted_to_png(picture: Picture) -> Picture:
+    labels, largest = picture.pixels, int(picture.pixels.max())
+    if largest < 2**16:
+        return dataclasses.replace(picture, pixels=labels.astype(np.uint16))
+    if largest >= 2**24:
+        raise ValueError(f"A PNG cannot hold {largest:,} labels. Use .tif.")
+    warnings.warn(
+        f"{largest:,} labels do not fit in a grey PNG, so each is written as a colour: "
+        "65536 R + 256 G + B. A .tif holds them as plain numbers.",
+        stacklevel=2,
+    )
+    digits = labels.astype(">u4", order="C").view(np.uint8).reshape(*labels.shape, 4)
+    return Picture(np.ascontiguousarray(digits[..., 1:]), channel_axis=-1)

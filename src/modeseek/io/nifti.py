@@ -1,0 +1,38 @@
+"""NIfTI volumes, in the file's own axis order, with their spacing and affine."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from modeseek.io.extras import require
+from modeseek.io.picture import Picture, assemble, check_size
+
+
+def read_nifti(path: Path) -> Picture:
+    """Read a volume. A fourth axis, such as time or echo, becomes its bands."""
+    image = require("nibabel", "Reading NIfTI").load(path, mmap=False)
+    size = image.shape[:3]
+    check_size(size, math.prod(image.shape[3:]))
+    is_scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
+    array = image.get_fdata(dtype=np.float32) if is_scaled else np.asarray(image.dataobj)
+    if array.dtype.names:  # Colour is stored as records of bytes.
+        array = np.stack([array[name] for name in array.dtype.names], axis=-1)
+    spacing = tuple(float(step) or 1.0 for step in image.header.get_zooms()[:3])
+    return assemble(array.reshape(*size, -1), spacing=spacing, nifti_header=image.header)
+
+
+def write_nifti(path: Path, picture: Picture) -> None:
+    """Write a volume under the header that it was read with, if it has one."""
+    nibabel = require("nibabel", "Writing NIfTI")
+    header, array = picture.nifti_header, picture.pixels
+    if len(picture.shape) == 2 and picture.channel_axis is not None:
+        array = array[:, :, np.newaxis]
+    if header is None:
+        affine = np.diag([*(picture.spacing or (1, 1, 1)), 1])
+        image = nibabel.Nifti1Image(array, affine, dtype=array.dtype)
+    else:
+        kind = nibabel.Nifti2Image if header["sizeof_hdr"] == 540 else nibabel.Nifti1Image
+        image = kind(array, header.get_best_affine(), header, dtype=array.dtype)
+        image.header["cal_min"] = image.header["cal_max"] = 0  # The display range may not suit.
+    image.to_filename(path)

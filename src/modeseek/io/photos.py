@@ -1,0 +1,75 @@
+"""PNG, JPEG and the other everyday formats."""
+
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from modeseek.io.input import RefusalError
+from modeseek.io.picture import Picture, assemble, check_size, upright
+
+Image.MAX_IMAGE_PIXELS = None  # check_size does this job, with room for 200-megapixel phones.
+
+_FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "AVIF", "GIF", "BMP", "PPM", "JPEG2000", "TGA")
+_PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L")
+
+
+def read_photo(path: Path) -> Picture:
+    """Read an image as it is meant to be seen: upright, grey or RGB, at its full depth."""
+    try:
+        image = Image.open(path, formats=_FORMATS)
+    except UnidentifiedImageError:
+        raise RefusalError(
+            "it is not an image in a format that modeseek reads: PNG, JPEG, TIFF, WebP, AVIF, "
+            "GIF, BMP, PNM, NIfTI or .npy."
+        ) from None
+    with image:
+        check_size(image.size, len(image.getbands()))
+        is_deep_png = image.format == "PNG" and ";16" in str(image.tile[0].args)
+        if image.format != "MPO" and getattr(image, "is_animated", False):
+            warnings.warn(f"{path} has several frames; only the first is read.", stacklevel=2)
+        image.load()
+        profile = None if image.mode in ("CMYK", "LAB") else image.info.get("icc_profile")
+        if image.format == "PNG" and (is_deep_png or image.has_transparency_data):
+            import imagecodecs  # Pillow cuts 16-bit colour to 8, and misses some transparency.
+
+            array = imagecodecs.png_decode(path.read_bytes())
+        else:
+            array = np.array(_grey_or_rgb(image))
+        bands = upright(np.atleast_3d(array), image.getexif().get(ExifTags.Base.Orientation, 1))
+    alpha_band = -1 if bands.shape[-1] in (2, 4) else None
+    return assemble(bands, alpha_band=alpha_band, icc_profile=profile)
+
+
+def _grey_or_rgb(image: Image.Image) -> Image.Image:
+    if image.mode in _PLAIN_MODES:
+        return image
+    if image.mode == "CMYK" and image.info.get("icc_profile"):
+        from PIL import ImageCms
+
+        inks, screen = io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
+        converted = ImageCms.profileToProfile(image, inks, screen, outputMode="RGB")
+        assert converted is not None
+        return converted
+    if image.mode == "1":
+        return image.convert("L")
+    return image.convert("RGBA" if image.has_transparency_data else "RGB")
+
+
+def write_photo(path: Path, picture: Picture) -> None:
+    """Write grey or RGB pixels. What is masked becomes transparent."""
+    array, alpha = picture.pixels, picture.alpha
+    if alpha is None and picture.mask is not None:
+        alpha = picture.mask.astype(array.dtype) * np.iinfo(array.dtype).max
+    is_jpeg = path.suffix in (".jpg", ".jpeg")
+    if alpha is not None and not is_jpeg:
+        array = np.dstack([array, alpha])
+    if array.dtype == np.uint16 and array.ndim == 3:
+        import imagecodecs
+
+        path.write_bytes(imagecodecs.png_encode(array, level=3))
+    else:
+        options = {"quality": 95} if is_jpeg else {"compress_level": 3, "lossless": True}
+        Image.fromarray(array).save(path, None, icc_profile=picture.icc_profile, **options)

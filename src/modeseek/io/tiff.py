@@ -1,0 +1,156 @@
+"""TIFF: any number of bands, stacks of pages as volumes, and GeoTIFF's nodata and position."""
+
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from modeseek.io.input import RefusalError
+from modeseek.io.photos import read_photo
+from modeseek.io.picture import Picture, assemble, check_size, upright
+
+_NODATA = 42113
+# Pixel scale, tie points, transformation, the three GeoKey tables, and polynomial coefficients.
+_GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
+_ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+
+
+def read_tiff(path: Path) -> Picture:
+    """Read the first image or stack in a TIFF file."""
+    with tifffile.TiffFile(path) as tiff:
+        if not tiff.pages:
+            raise RefusalError("it is damaged: it holds no image.")
+        first, page = tiff.series[0], tiff.series[0].keyframe
+        if _is_in_inks_or_the_like(page):
+            return read_photo(path)
+        images = [series for series in tiff.series if not series.keyframe.subfiletype & 0b101]
+        # Some programs save a stack as one series a page.
+        is_stack = len(images) > 1 and all(series.shape == first.shape for series in images)
+        if len(images) > 1 and not is_stack:
+            warnings.warn(f"{path} holds several images; only the first is read.", stacklevel=2)
+        axes, shape = first.axes, first.shape
+        if is_stack:
+            axes, shape = "I" + axes, (len(images), *shape)
+        space, others = _spatial_axes(axes)
+        size = [shape[axis] for axis in space]
+        check_size(size, math.prod(shape[axis] for axis in others))
+        _check_complete(tiff, page)
+
+        array = np.stack([series.asarray() for series in images]) if is_stack else first.asarray()
+        bands = array.transpose(space + others).reshape(*size, -1)
+        mask, nodata = _stored_mask(tiff, size), _nodata(page, bands.dtype)
+        if page.photometric == PHOTOMETRIC.PALETTE and len(size) == 2:
+            mask = mask if nodata is None else bands[..., 0] != nodata
+            palette = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+            bands, nodata = palette.astype(np.uint8)[bands[..., 0].astype(np.uint16)], None
+        elif page.photometric == PHOTOMETRIC.MINISWHITE and bands.dtype.kind in "bu":
+            bands = ~bands if bands.dtype == bool else (2**page.bitspersample - 1) - bands
+        if len(size) == 2:
+            orientation = page.tags.valueof("Orientation", 1)
+            bands, mask = upright(bands, orientation), _upright_mask(mask, orientation)
+        extras = page.extrasamples
+        alphas = [place - len(extras) for place, extra in enumerate(extras) if extra in _ALPHAS]
+        return assemble(
+            bands,
+            alpha_band=alphas[0] if alphas else None,
+            mask=mask,
+            spacing=_spacing(tiff, page) if len(size) == 3 else None,
+            nodata=nodata,
+            icc_profile=page.iccprofile,
+            geo_tags=tuple(tag.astuple() for tag in page.tags if tag.code in _GEO_TAGS),
+        )
+
+
+def _is_in_inks_or_the_like(page: Any) -> bool:
+    """Tell whether the values need a conversion to RGB that tifffile does not make."""
+    if page.photometric == PHOTOMETRIC.YCBCR:
+        return page.compression not in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+    return page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB)
+
+
+def _spatial_axes(axes: str) -> tuple[list[int], list[int]]:
+    """Split tifffile's axes into those of space, with at most one of depth, and those of bands."""
+    stacked = [place for place, axis in enumerate(axes) if axis not in "YXSC"]
+    depth = [axes.index("Z")] if "Z" in axes else stacked[:1]
+    space = [*depth, axes.index("Y"), axes.index("X")]
+    return space, [place for place in range(len(axes)) if place not in space]
+
+
+def _check_complete(tiff: Any, page: Any) -> None:
+    """Refuse a file that was cut short: tifffile would give zeros or fewer pages."""
+    ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    has_last_page = not any(tiff.filehandle.read(tiff.tiff.offsetsize))
+    if max(ends) > tiff.filehandle.size or not has_last_page:
+        raise RefusalError("it is damaged: the file ends before the image does.")
+
+
+def _stored_mask(tiff: Any, size: list[int]) -> np.ndarray | None:
+    for series in tiff.series:
+        if series.keyframe.is_mask and list(series.shape) == size:
+            return series.asarray() != 0
+    return None
+
+
+def _upright_mask(mask: np.ndarray | None, orientation: int) -> np.ndarray | None:
+    return None if mask is None else upright(mask, orientation)
+
+
+def _nodata(page: Any, dtype: np.dtype) -> float | None:
+    text = page.tags.valueof(_NODATA)
+    if not text:
+        return None
+    # The tag is decimal text, so for floats it means the nearest value that the pixels can hold.
+    return float(dtype.type(text)) if dtype.kind == "f" else float(text)
+
+
+def _spacing(tiff: Any, page: Any) -> tuple[float, ...] | None:
+    """Return a stack's voxel size, if ImageJ's metadata give it."""
+    depth = (tiff.imagej_metadata or {}).get("spacing")
+    return (abs(depth), 1 / page.resolution[1], 1 / page.resolution[0]) if depth else None
+
+
+def write_tiff(path: Path, picture: Picture) -> None:
+    """Write any picture without loss, with its place on the map or its voxel size."""
+    bands = picture.pixels.reshape(*picture.shape, -1)
+    is_rgb = picture.n_bands == 3
+    extras = [] if is_rgb else [EXTRASAMPLE.UNSPECIFIED] * (picture.n_bands - 1)
+    alpha = picture.alpha
+    if picture.mask is not None and picture.nodata is None and bands.dtype.kind == "u":
+        opaque = np.iinfo(bands.dtype).max
+        alpha = picture.mask.astype(bands.dtype) * opaque if alpha is None else alpha
+    if alpha is not None:
+        bands = np.concatenate([bands, alpha[..., np.newaxis]], axis=-1)
+        extras.append(EXTRASAMPLE.UNASSALPHA)
+    tags = list(picture.geo_tags)
+    if picture.nodata is not None:
+        tags.append((_NODATA, "s", 0, f"{picture.nodata:.17g}", True))
+
+    has_bands = bands.shape[-1] > 1
+    axes = "ZYX"[-len(picture.shape) :] + "S" * has_bands
+    options: dict[str, Any] = {"metadata": {"axes": axes}}
+    if picture.spacing is not None and not has_bands:
+        depth, height, width = picture.spacing
+        description = tifffile.imagej_description(picture.shape, axes, spacing=depth)
+        options = {
+            "metadata": None,
+            "description": description,
+            "resolution": (1 / width, 1 / height),
+            "resolutionunit": "NONE",
+        }
+    tifffile.imwrite(
+        path,
+        bands if has_bands else bands[..., 0],
+        photometric="rgb" if is_rgb else "minisblack",
+        planarconfig="contig" if has_bands else None,
+        extrasamples=extras or None,
+        compression="zlib",
+        compressionargs={"level": 1},
+        iccprofile=picture.icc_profile,
+        extratags=tags,
+        **options,
+    )
