@@ -1,0 +1,85 @@
+"""An image's bandwidths, and choosing them from the image."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.image.prepared import PreparedImage
+
+_SAMPLE_SIZE = 10_000
+# Next-door pixels share noise after demosaicing, compression or resampling.
+_LAG = 2
+
+
+class Bandwidths(NamedTuple):
+    """A spatial bandwidth in the units of the spacing, and a range bandwidth for each band."""
+
+    spatial: float
+    range: NDArray[np.float64]
+
+    def scaled(self, factor: float) -> "Bandwidths":
+        """Return both multiplied by `factor`."""
+        return Bandwidths(self.spatial * factor, self.range * factor)
+
+
+def choose_spatial_bandwidth(image: PreparedImage) -> float:
+    """Return a flat window's radius that covers about 200 pixels, or fewer in a small image."""
+    steps = [step for step, n in zip(image.spacing, image.valid.shape, strict=True) if n > 1]
+    if not steps:
+        return min(image.spacing)
+    widest = 3.5 if len(steps) == 3 else 8.0
+    radius = min(widest, max(2.0, image.valid.size ** (1 / len(steps)) / 16))
+    return radius * math.prod(steps) ** (1 / len(steps))
+
+
+def choose_range_bandwidth(image: PreparedImage) -> NDArray[np.float64]:
+    """Return a flat window's radius in each band: wide enough for noise, and not for edges.
+
+    It follows the mean difference between nearby pixels, held between a small and a large share
+    of the band's extent. The bands of a colour space share one value.
+    """
+    n_bands = len(image.values)
+    values, differences = _sample(image)
+    if not values.size:
+        return np.ones(n_bands)
+    low, high = np.quantile(values, [0.01, 0.99], axis=1)
+    extent = high - low
+    for band in np.flatnonzero(extent == 0):  # Whatever the band holds is rare.
+        plane = image.values[band]
+        extent[band] = float(np.nanmax(plane)) - float(np.nanmin(plane))
+    # An outlier counts for no more than an edge.
+    roughness = np.minimum(differences, extent[:, None]).sum(axis=1) / max(differences.shape[1], 1)
+    if image.color_space:
+        roughness, extent = (np.full(3, np.sqrt(np.mean(x**2))) for x in (roughness, extent))
+    # Noise lies about sqrt(n_bands) deviations from its mean, give or take one.
+    reach = math.sqrt(n_bands)
+    radius = np.clip((reach + 1) * roughness, 0.03 * reach * extent, 0.45 * reach * extent)
+    return np.where(radius > 0, radius, 1.0)
+
+
+def sample_lattice(shape: tuple[int, ...]) -> list[NDArray[np.intp]]:
+    """Return positions along each axis that mirroring or transposing the image leaves in place."""
+    n_per_side = _SAMPLE_SIZE ** (1 / max(1, sum(n > 1 for n in shape))) / 2
+    halves = [np.linspace(0, (n - 1) // 2, round(n_per_side)).astype(np.intp) for n in shape]
+    return [np.union1d(half, n - 1 - half) for half, n in zip(halves, shape, strict=True)]
+
+
+def _sample(image: PreparedImage) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return some pixels' values, and their absolute differences from pixels nearby."""
+    shape = image.valid.shape
+    planes, valid = image.values.reshape(len(image.values), -1), image.valid.ravel()
+    picks = np.ravel_multi_index(np.ix_(*sample_lattice(shape)), shape).ravel()
+    picks = picks[valid[picks]]
+    if len(picks) < 100:  # The mask leaves little.
+        picks = np.flatnonzero(valid)
+        picks = picks[:: 1 + len(picks) // _SAMPLE_SIZE]
+    differences = []
+    for axis, position in enumerate(np.unravel_index(picks, shape)):
+        for lag in (-_LAG, _LAG):
+            here = picks[(position + lag >= 0) & (position + lag < shape[axis])]
+            here = here[valid[here + lag * math.prod(shape[axis + 1 :])]]
+            there = planes.take(here + lag * math.prod(shape[axis + 1 :]), axis=1)
+            differences.append(np.abs(there.astype(float) - planes.take(here, axis=1)))
+    return planes.take(picks, axis=1).astype(float), np.concatenate(differences, axis=1)

@@ -1,0 +1,152 @@
+"""Mean shift in the joint domain of position and value: the filter that every method starts with.
+
+The window is a product: a ball in space times a ball in range. It travels, reads only the
+original image, and is clipped at the borders. All arithmetic is relative to the starting pixel, so
+a tile with a margin of `halo` pixels gives exactly what the whole image does.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.core.kernels import FLAT, GAUSSIAN
+from modeseek.core.stopping import Stopping
+from modeseek.image.bandwidths import Bandwidths
+from modeseek.image.paths import Geometry, compile_climb
+from modeseek.image.prepared import PreparedImage
+from modeseek.runtime.jit import jit
+from modeseek.runtime.pool import Pool
+from modeseek.runtime.vector import FAR, LANES
+
+STOPPING = Stopping(tol=0.01, max_iter=100)
+
+MAX_TRAVEL = 4.0
+"""A path ends once it is more than this many spatial bandwidths from its start."""
+
+MAX_WORK = 1e13
+"""The most values that one step of all paths together may read: hours of work, at convergence."""
+
+# The Gaussian is cut at these many bandwidths, in space and in range.
+_GAUSSIAN_REACH = (3.0, 8.0)
+# Whole numbers often lie exactly on a window's rim, where rounding must not decide.
+_RIM = 1 + 1e-5
+
+
+class Filtered(NamedTuple):
+    """Where each pixel's path ended.
+
+    Attributes
+    ----------
+    image : PreparedImage
+        The input, with the values at the ends of the paths.
+    shifts : ndarray of shape (n_dims, n_pixels)
+        How far each path went along each of the user's axes, in pixels; empty unless asked for.
+    n_steps : int
+        The number of windows summed.
+    """
+
+    image: PreparedImage
+    shifts: NDArray[np.float32]
+    n_steps: int
+
+
+def filter_image(
+    image: PreparedImage,
+    bandwidths: Bandwidths,
+    pool: Pool,
+    *,
+    kernel: int = FLAT,
+    stopping: Stopping = STOPPING,
+    weights: NDArray[np.float32] | None = None,
+    keep_shifts: bool = False,
+) -> Filtered:
+    """Climb from every pixel that is not masked.
+
+    `weights`, shaped like ``image.valid``, say how much each pixel counts in its neighbours' means.
+    """
+    n_bands, depth, height, width = image.values.shape
+    n_pixels = image.valid.size
+    work = _window_size(image, bandwidths.spatial, kernel) * n_bands
+    if work * n_pixels > MAX_WORK:
+        raise ValueError(
+            f"A spatial bandwidth of {bandwidths.spatial:g} would take many hours on an image of "
+            f"{n_pixels:,} pixels. Use a smaller one, or a smaller image; method='hierarchical' "
+            "with a schedule reaches large bandwidths quickly."
+        )
+
+    # Bands are scaled to share one bandwidth near 1. Equal bandwidths scale by a power of two.
+    range_bandwidth = math.frexp(bandwidths.range[0])[0]
+    scales = range_bandwidth / bandwidths.range
+    # An odd number of vectors to a line keeps the rows of a window in different cache sets.
+    line = (math.ceil(width / LANES) + 1 | 1) * LANES
+    grid = np.empty((depth * height, n_bands + (weights is not None), line), np.float32)
+    lines = image.values.reshape(n_bands, -1, width)
+    pool.map(lambda *span: _pack(lines, scales, grid, *span), len(grid), 1 + (1 << 18) // width)
+    if weights is not None:
+        grid[:, -1, :width], grid[:, -1, width:] = weights.reshape(-1, width), 0
+
+    climb = compile_climb(n_bands, kernel, weights is not None)
+    geometry = _geometry(image, bandwidths.spatial, range_bandwidth, kernel)
+    values = image.values.reshape(n_bands, -1).copy()
+    shifts = np.zeros((len(image.shape) if keep_shifts else 0, n_pixels), np.float32)
+    n_steps = pool.map(
+        lambda *span: climb(grid, geometry, stopping, 1 / scales, values, shifts, *span),
+        n_pixels,
+        int(np.clip(1e8 / work, LANES, 8192)),
+        "Smoothing",
+    )
+    return Filtered(image._replace(values=values.reshape(image.values.shape)), shifts, sum(n_steps))
+
+
+def halo(image: PreparedImage, spatial_bandwidth: float, kernel: int = FLAT) -> tuple[int, ...]:
+    """Return how many pixels away, along each of the user's axes, a path can read."""
+    distance = (MAX_TRAVEL + _reach(kernel)[0]) * spatial_bandwidth * _RIM
+    return tuple(math.ceil(distance / step) for step in image.spacing[-len(image.shape) :])
+
+
+def _reach(kernel: int) -> tuple[float, float]:
+    return _GAUSSIAN_REACH if kernel == GAUSSIAN else (1.0, 1.0)
+
+
+def _window_size(image: PreparedImage, spatial_bandwidth: float, kernel: int) -> float:
+    across = 2 * _reach(kernel)[0] * spatial_bandwidth
+    sides = zip(image.valid.shape, image.spacing, strict=True)
+    return math.prod(min(n, 1 + across / step) for n, step in sides)
+
+
+def _geometry(image: PreparedImage, spatial: float, range_: float, kernel: int) -> Geometry:
+    slice_step, row_step, column_step = image.spacing
+    radius = min(max(spatial / column_step, 1e-6), 1e9)
+    spatial_reach, range_reach = _reach(kernel)
+    lengths = (
+        slice_step / column_step,
+        row_step / column_step,
+        radius**-2,
+        range_**-2,
+        (radius * spatial_reach) ** 2 * _RIM,
+        (range_ * range_reach) ** 2 * _RIM,
+        (radius * MAX_TRAVEL) ** 2,
+    )
+    return Geometry(*image.valid.shape, *map(np.float32, lengths))
+
+
+@jit
+def _pack(
+    lines: NDArray[np.float32],
+    scales: NDArray[np.float64],
+    grid: NDArray[np.float32],
+    start: int,
+    stop: int,
+) -> None:
+    """Copy scaled lines into the grid, with ``FAR`` for masked pixels and past the right edge."""
+    n_bands, _, width = lines.shape
+    for row in range(start, stop):
+        for band in range(n_bands):
+            source, target, scale = lines[band, row], grid[row, band], scales[band]
+            for column in range(width):
+                value = source[column] * scale
+                target[column] = FAR if value != value else min(max(value, -FAR / 2), FAR / 2)
+            for column in range(width, len(target)):
+                target[column] = FAR

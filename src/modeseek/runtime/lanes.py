@@ -1,0 +1,65 @@
+"""Tools for kernels that give each lane of a vector a job of its own."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+from modeseek.runtime.vector import _FLOATS, _INTEGERS, LANES, _address, _is_packed, _vector
+
+
+@intrinsic(prefer_literal=True)
+def registers(_: Any, n_vectors: Any) -> Any:
+    """Return an unset float32 array on the stack, with room for a constant number of vectors.
+
+    Where every index into it is known at compile time, it lives in registers.
+    """
+    if not isinstance(n_vectors, types.IntegerLiteral):
+        return None
+    kind = types.Array(types.float32, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        room = cgutils.alloca_once(builder, ir.ArrayType(_FLOATS, n_vectors.literal_value))
+        array = context.make_array(kind)(context, builder)
+        size = context.get_constant(types.intp, n_vectors.literal_value * LANES)
+        step = context.get_constant(types.intp, 4)
+        data = builder.bitcast(room, array.data.type)
+        populate_array(array, data, shape=[size], strides=[step], itemsize=step, meminfo=None)
+        return array._getvalue()
+
+    return kind(n_vectors), generate
+
+
+@intrinsic
+def totals(_: Any, array: Any, index: Any) -> Any:
+    """Read ``LANES`` vectors in a row, and return a vector whose lane k is the sum of the k-th.
+
+    Every lane adds in the same order, and all of them cost about as much as five `total` calls.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = _address(context, builder, signature, values)
+        places = (builder.gep(first, [ir.IntType(32)(k)]) for k in range(LANES))
+        vectors = [builder.load(place, align=4, typ=_FLOATS) for place in places]
+        even, odd = (_INTEGERS(list(range(parity, 2 * LANES, 2))) for parity in (0, 1))
+        while len(vectors) > 1:
+            vectors = [
+                builder.fadd(builder.shuffle_vector(a, b, even), builder.shuffle_vector(a, b, odd))
+                for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+            ]
+        return vectors[0]
+
+    return (_vector(array, index), generate) if _is_packed(array) else None
+
+
+@intrinsic
+def first_lane(_: Any, lanes: Any) -> Any:
+    """Return the number of the lowest bit that is set; ``lanes &= lanes - 1`` then clears it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate
