@@ -19,6 +19,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
 Vector: TypeAlias = Any
 Mask: TypeAlias = Any
@@ -115,6 +116,13 @@ _define(operator.neg, _vector, lambda builder, a: builder.fneg(a))
 _define(abs, _vector, lambda builder, a: _call(builder, "fabs", a))
 
 
+def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """Return float32 zeros that start on a cache line, so that no whole vector straddles two."""
+    spare = np.zeros(math.prod(shape) + 16, np.float32)
+    start = -spare.__array_interface__["data"][0] % 64 // 4
+    return spare[start : start + len(spare) - 16].reshape(shape)
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     index = context.cast(builder, values[1], signature.args[1], types.intp)
@@ -161,20 +169,29 @@ def lane_numbers(_: Any) -> Any:
     return _vector(), lambda *_: _FLOATS([float(lane) for lane in range(LANES)])
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """Return the sum of the lanes, added in the same order wherever it is called."""
-
+def _reduction(combine: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = values[0]
         while (half := lanes.type.count // 2) > 0:
             picks = ir.VectorType(ir.IntType(32), half)
             low = builder.shuffle_vector(lanes, lanes, picks(list(range(half))))
             high = builder.shuffle_vector(lanes, lanes, picks(list(range(half, 2 * half))))
-            lanes = builder.fadd(low, high)
+            lanes = combine(builder, low, high)
         return builder.extract_element(lanes, ir.IntType(32)(0))
 
     return types.float32(_vector), generate
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """Return the sum of the lanes, added in the same order wherever it is called."""
+    return _reduction(lambda builder, a, b: builder.fadd(a, b))
+
+
+@intrinsic
+def least(_: Any, vector: Any) -> Any:
+    """Return the lowest of the lanes."""
+    return _reduction(_choice("<"))
 
 
 def _emit_bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:

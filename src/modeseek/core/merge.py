@@ -1,0 +1,63 @@
+"""Merging end points that have reached the same mode."""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from modeseek.core.arrays import Floats, Indices
+from modeseek.core.tree import LEAF, Tree, build_tree
+from modeseek.core.walk import (
+    ROUNDING,
+    TIE,
+    Walk,
+    find_leaves,
+    leaf_distances,
+    new_walk,
+    squared_distance,
+)
+from modeseek.runtime.jit import jit
+from modeseek.runtime.pool import Pool
+from modeseek.runtime.vector import LANES, bits
+
+# End points closer than this many bandwidths count as one mode.
+MERGE_RADIUS = 0.5
+
+
+def absorb(points: Floats, radius: float | Floats) -> Indices:
+    """Let each point in turn, unless already claimed, claim those within `radius` of it.
+
+    The points come in order of priority, with one radius for all or one each. Returns the index of
+    each point's survivor, which is its own if it survives.
+    """
+    survivors = np.full(len(points), -1)
+    if len(points):
+        unit = np.max(radius)
+        tree = build_tree(np.ascontiguousarray(points / unit, np.float64))
+        reaches = np.full(len(points), np.square(radius / unit), np.float64)
+        walk = new_walk(tree)
+        # Chunks run in turn, only so that Ctrl-C is felt.
+        Pool().map(lambda *span: _absorb(tree, reaches, walk, survivors, *span), len(points), 2048)
+    return survivors
+
+
+@jit
+def _absorb(
+    tree: Tree, reaches: Floats, walk: Walk, survivors: Indices, start: int, stop: int
+) -> None:
+    points, order = tree.points, tree.order
+    for claimant in range(start, stop):
+        if survivors[claimant] >= 0:
+            continue
+        survivors[claimant] = claimant
+        point, reach = points[claimant], reaches[claimant]
+        for found in range(find_leaves(tree, point, reach, False, walk)[0]):
+            leaf, bound = walk.leaves[found], reach + ROUNDING
+            distances = leaf_distances(tree, leaf, point, walk)
+            close = 0
+            for part in range(4):
+                close |= bits(distances[part] <= bound) << part * LANES
+            while close:
+                i = leaf * LEAF + trailing_zeros(close)
+                close &= close - 1
+                unclaimed = i < len(order) and survivors[order[i]] < 0
+                if unclaimed and squared_distance(points[order[i]], point) <= reach * (1 + TIE):
+                    survivors[order[i]] = claimant

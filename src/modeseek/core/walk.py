@@ -1,0 +1,136 @@
+"""Finding the leaves of a `Tree` that lie near a point, and the distances within one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
+
+from modeseek.core.arrays import Floats, Indices
+from modeseek.core.tree import LEAF, SHARPNESS, WEIGHT, WIDE, Tree
+from modeseek.runtime.jit import jit
+from modeseek.runtime.vector import LANES, Vector, bits, load, maximum, select, splat, store
+
+# A float32 squared distance within a block that is not wide is right to this share.
+ROUNDING = 1e-5
+# What float64 rounding may add to a squared distance that is exactly on the rim.
+TIE = 1e-12
+
+
+class Walk(NamedTuple):
+    """One thread's working space, and where `find_leaves` puts what it finds."""
+
+    stack: Indices
+    leaves: Indices
+    gaps: Floats  # The least squared distance that a sample in each of those leaves can have.
+    nodes: Indices  # Nodes that have children wholly within reach,
+    inner_weights: NDArray[np.float32]  # and the weights of those children, zero for the others.
+    lanes: NDArray[np.float32]
+
+
+def new_walk(tree: Tree) -> Walk:
+    """Allocate the space to search a tree."""
+    n_leaves, n_nodes = len(tree.leaves), len(tree.nodes)
+    return Walk(
+        np.empty(n_nodes, np.int64),
+        np.empty(n_leaves, np.int64),
+        np.empty(n_leaves),
+        np.empty(n_nodes, np.int64),
+        np.empty(n_nodes * LANES, np.float32),
+        np.zeros(LEAF, np.float32),
+    )
+
+
+@jit(inline=True)
+def find_leaves(
+    tree: Tree, point: Floats, reach: float, take_whole: bool, walk: Walk
+) -> tuple[int, int]:
+    """List the leaves that may hold a sample within squared distance `reach`.
+
+    With `take_whole`, a child that lies wholly within reach is not entered, and its parent is listed
+    instead. Returns the number of leaves and of nodes.
+    """
+    n_dims, nodes = len(point), tree.nodes
+    n_leaves = n_nodes = 0
+    walk.stack[0], depth = len(nodes) - 1, 1
+    while depth:
+        depth -= 1
+        node = walk.stack[depth]
+        block, base = len(tree.leaves) + node, node * nodes.shape[1] * LANES
+        origin = tree.origins[block]
+        nearest = farthest = splat(0)
+        for axis in range(n_dims):
+            gap = abs(load(nodes, base + axis * LANES) - (point[axis] - origin[axis]))
+            half = load(nodes, base + (n_dims + axis) * LANES)
+            near, far = maximum(gap - half, 0), gap + half
+            nearest += near * near
+            farthest += far * far
+        nearest *= load(nodes, base + (3 * n_dims + SHARPNESS) * LANES)
+        touched = nearest <= reach * (1 + ROUNDING)
+        inner = touched & (farthest < reach * (1 - ROUNDING))
+        if take_whole and bits(inner) and tree.radii[block] <= WIDE:
+            weights = load(nodes, base + (3 * n_dims + WEIGHT) * LANES)
+            store(walk.inner_weights, n_nodes * LANES, select(inner, weights, 0))
+            walk.nodes[n_nodes] = node
+            n_nodes += 1
+            touched = touched & ~inner
+
+        store(walk.lanes, 0, nearest)
+        remaining, first = bits(touched), tree.children[node]
+        while remaining:
+            lane = trailing_zeros(remaining)
+            remaining &= remaining - 1
+            if first < len(tree.leaves):
+                walk.leaves[n_leaves], walk.gaps[n_leaves] = first + lane, walk.lanes[lane]
+                n_leaves += 1
+            else:
+                walk.stack[depth] = first + lane - len(tree.leaves)
+                depth += 1
+    return n_leaves, n_nodes
+
+
+@jit(inline=True)
+def leaf_rows(tree: Tree, leaf: int) -> range:
+    """Return where a leaf's samples stand in the tree's order."""
+    return range(leaf * LEAF, min((leaf + 1) * LEAF, len(tree.order)))
+
+
+@jit(inline=True)
+def load_plane(tree: Tree, leaf: int, plane: int) -> tuple[Vector, Vector, Vector, Vector]:
+    """Read one value for each of a leaf's samples."""
+    return load_leaf(tree.leaves, (leaf * tree.leaves.shape[1] + plane) * LEAF)
+
+
+@jit(inline=True)
+def load_leaf(array: NDArray[np.float32], start: int) -> tuple[Vector, Vector, Vector, Vector]:
+    """Read a leaf's worth of values."""
+    a, b = load(array, start), load(array, start + LANES)
+    return a, b, load(array, start + 2 * LANES), load(array, start + 3 * LANES)
+
+
+@jit(inline=True)
+def squared_distance(a: Floats, b: Floats) -> float:
+    """Return the squared distance between two points."""
+    result = 0.0
+    for axis in range(len(a)):
+        result += (a[axis] - b[axis]) * (a[axis] - b[axis])
+    return result
+
+
+@jit(inline=True)
+def leaf_distances(
+    tree: Tree, leaf: int, point: Floats, walk: Walk
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """Return the squared distances to a leaf's samples. Lanes past its last are meaningless."""
+    if tree.radii[leaf] > WIDE:
+        for i in leaf_rows(tree, leaf):
+            walk.lanes[i - leaf * LEAF] = squared_distance(tree.points[tree.order[i]], point)
+        return load_leaf(walk.lanes, 0)
+    origin = tree.origins[leaf]
+    u0 = u1 = u2 = u3 = splat(0)
+    for axis in range(len(point)):
+        x0, x1, x2, x3 = load_plane(tree, leaf, axis)
+        here = splat(point[axis] - origin[axis])
+        x0, x1, x2, x3 = x0 - here, x1 - here, x2 - here, x3 - here
+        u0, u1, u2, u3 = u0 + x0 * x0, u1 + x1 * x1, u2 + x2 * x2, u3 + x3 * x3
+    return u0, u1, u2, u3
