@@ -130,7 +130,8 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool) -> Callable[..., in
                             store(center, band * LANES, splat(value))
                             store(pulls, band * LANES, load(sums, SUM_VALUES + band * BLOCK + own))
 
-                        for _ in range(int(_read(state, N_ROWS + slot))):
+                        end = at + int(_read(state, N_ROWS + slot)) * row_stride
+                        while at < end:  # A range would be unrolled, at a cost to short loops.
                             in_space, in_range = dy * dy + across, splat(0)
                             for band in range(n_bands):
                                 offset = load(center, band * LANES) - load(grid, at + band * line)
