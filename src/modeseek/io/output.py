@@ -8,6 +8,9 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+STREAM = Path("-")
+"""The name of standard input and standard output."""
+
 
 def ending_of(path: Path) -> str:
     """Return the part of a name that tells its format, in lower case: ".csv", ".nii.gz"."""

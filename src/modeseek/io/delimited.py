@@ -1,0 +1,156 @@
+"""CSV, TSV and other text with separators. Cells stay text, exactly as they were typed."""
+
+import csv
+import io
+import itertools
+import logging
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO
+
+import numpy as np
+
+from modeseek.io.input import RefusalError
+from modeseek.io.layout import HEAD_ROWS, find_layout, finish, fitted
+from modeseek.io.table import TEXT, Reading, Row, Table, as_text, blocks, is_blank
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Most trusted first: nearly any bytes are cp1252.
+_BLOCK_CHARACTERS = 2**19
+_SAMPLE_CHARACTERS = 2**14
+_LONGEST_CELL = 2**30
+# A spreadsheet runs what starts like this, unless it is a plain number.
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.,]*(?:[eE][+-]?\d+)?%?\Z|inf\Z)")
+_WITHOUT_NUMBERS = str.maketrans("", "", "0123456789.-")
+_log = logging.getLogger(__name__)
+
+
+def read_delimited(data: bytes, options: Reading) -> Table:
+    """Read a table from the bytes of a text file."""
+    file = io.TextIOWrapper(io.BytesIO(data), _find_encoding(data, options.encoding))
+    separator = {"tab": "\t", r"\t": "\t"}.get(options.separator or "", options.separator)
+    separator = separator or _find_separator(file)
+    if len(separator) != 1:
+        raise RefusalError(f"--separator must be one character, not {separator!r}.")
+    csv.field_size_limit(_LONGEST_CELL)
+    filled = (row for row in _rows(file, separator, 1) if not is_blank(row.cells))
+    head = list(itertools.islice(filled, HEAD_ROWS))
+    names, n_above = find_layout(head, options.header)
+
+    body = _Body(len(names))
+    body.add_rows(head[n_above:])
+    next_number = head[-1].number + 1
+    while lines := file.readlines(_BLOCK_CHARACTERS):
+        if (cells := _split_plain(lines, separator, len(names))) is not None:
+            body.add_cells(cells, np.arange(next_number, next_number + len(lines)))
+        else:  # A quoted line break makes a row of several lines, so this may read on.
+            rows = _rows(itertools.chain(lines, file), separator, next_number)
+            body.add_rows(list(itertools.islice(rows, len(lines))))
+        next_number += len(lines)
+    table = finish(names, *body.joined())
+    is_open_ended = not data.rstrip(b"\0").endswith((b"\n", b"\r"))
+    if is_open_ended and body.short_rows == table.row_numbers[-1:].tolist():
+        raise RefusalError(f"it is cut short in row {body.short_rows[0]}.")
+    return table
+
+
+def _find_encoding(data: bytes, given: str | None) -> str:
+    import charset_normalizer
+
+    # Guesses among all code pages garble accents, so ask only which of the usual few fit.
+    fitting = charset_normalizer.from_bytes(
+        data, cp_isolation=[given] if given else _ENCODINGS, threshold=math.inf
+    )
+    if not fitting:
+        raise RefusalError("it is not a table, or its text needs --encoding.")
+    match = min(fitting, key=lambda match: match.encoding == "cp1252")
+    if match.encoding == "cp1252" and not given:
+        _log.info("Read the text as Western Windows. If letters come out wrong, give --encoding.")
+    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+
+
+def _find_separator(file: TextIO) -> str:
+    import clevercsv
+
+    lines = [line for line in file.readlines(_SAMPLE_CHARACTERS)[:HEAD_ROWS] if line.strip()]
+    file.seek(0)
+    sample, data = "".join(lines).replace("\0", ""), "".join(lines[len(lines) // 2 :])
+    candidates = [mark for mark in ",;\t| " if mark in data]  # Titles and names have spaces too.
+    if not candidates:
+        return "\t"
+    dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
+    if dialect is None:
+        raise RefusalError("it is not a table, or its separator is unclear. Give --separator.")
+    return dialect.delimiter or "\t"  # One column: split on what no number holds.
+
+
+def _rows(lines: Iterable[str], separator: str, first_number: int) -> Iterator[Row]:
+    number = first_number
+    try:
+        for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+            yield Row(number, cells)
+            number += 1
+    except csv.Error:
+        raise RefusalError(f"row {number} has a double quote that is not closed.") from None
+
+
+def _split_plain(lines: list[str], separator: str, width: int) -> list[str] | None:
+    """Split lines in one go if each is a full row with no quotes, as in most large files."""
+    if set(map(str.count, lines, itertools.repeat(separator))) != {width - 1}:
+        return None
+    flat = separator + "".join(lines).removesuffix("\n").replace("\n", separator)
+    if '"' in flat or separator + " " in flat or separator * (width - 1) + "\n" in lines:
+        return None
+    return flat.split(separator)[1:]
+
+
+class _Body:
+    """The rows of data so far, as compact pieces of columns."""
+
+    def __init__(self, width: int) -> None:
+        self.pieces: list[list[np.ndarray]] = [[] for _ in range(width)]
+        self.numbers: list[np.ndarray] = []
+        self.short_rows: list[int] = []
+
+    def add_cells(self, cells: Sequence[str], numbers: np.ndarray) -> None:
+        for place, pieces in enumerate(self.pieces):
+            pieces.append(np.array(cells[place :: len(self.pieces)], TEXT))
+        self.numbers.append(numbers)
+
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        width, cells, numbers = len(self.pieces), [], []
+        for row in rows:
+            if "".join(row.cells).strip():
+                cells += row.cells if len(row.cells) == width else fitted(row, width)
+                numbers.append(row.number)
+                if len(row.cells) < width:
+                    self.short_rows.append(row.number)
+        self.add_cells(cells, np.array(numbers, np.int64))
+
+    def joined(self) -> tuple[list[np.ndarray], np.ndarray]:
+        """Hand over the columns and their row numbers, freeing the pieces on the way."""
+        columns = []
+        while self.pieces:
+            columns.append(np.concatenate(self.pieces.pop(0)))
+        return columns, np.concatenate(self.numbers)
+
+
+def write_delimited(file: TextIO, table: Table, separator: str) -> None:
+    """Write the names and the rows. No text becomes a formula in a spreadsheet."""
+    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    writer.writerow(_defused(list(table.columns)))
+    for block in blocks(len(table)):
+        columns = [_defused(as_text(column[block])) for column in table.columns.values()]
+        everything = "".join(map("".join, columns))
+        if len(columns) == 1 or any(special in everything for special in separator + '"\r\n'):
+            writer.writerows(zip(*columns, strict=True))
+        else:  # Nothing to quote, and joining is several times quicker.
+            file.write("\n".join(map(separator.join, zip(*columns, strict=True))) + "\n")
+
+
+def _defused(cells: list[str]) -> list[str]:
+    if not "".join(cells).translate(_WITHOUT_NUMBERS):
+        return cells
+    return [
+        "'" + cell if cell[:1] in "=+-@\t\r" and _FORMULA.match(cell) else cell for cell in cells
+    ]

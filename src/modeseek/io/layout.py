@@ -1,0 +1,166 @@
+"""Finding the block of data among a sheet's cells: below titles and names, above totals."""
+
+import logging
+import re
+import statistics
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from modeseek.io.input import RefusalError
+from modeseek.io.numbers import is_missing, readings
+from modeseek.io.table import TEXT, Row, Table, cell_text, is_blank, unused_name
+from modeseek.io.totals import count_data_rows
+
+HEAD_ROWS = 100
+"""The data must begin within this many rows that are not empty."""
+_log = logging.getLogger(__name__)
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    """One for each column; empty where the file gives none."""
+    n_above: int
+    """How many of the head's rows stand above the data."""
+
+
+def numeric_columns(head: Sequence[Row]) -> list[int]:
+    """Return the places of the columns that hold mostly numbers, past any titles."""
+    body = [row.cells for row in head[len(head) // 2 :]]
+    columns = (
+        [cells[place] for cells in body if place < len(cells) and not is_missing(cells[place])]
+        for place in range(max(map(len, body), default=0))
+    )
+    return [place for place, cells in enumerate(columns) if holds_numbers(cells)]
+
+
+def holds_numbers(filled_cells: Sequence[Any]) -> bool:
+    return 2 * sum(bool(readings(cell)) for cell in filled_cells) >= max(1, len(filled_cells))
+
+
+def find_layout(head: Sequence[Row], has_header: bool | None) -> Layout:
+    """Find the names and the first row of data among a file's first rows that are not empty."""
+    numeric = numeric_columns(head)
+    if not numeric:
+        if len(head) > 1 and has_header is not False:  # Leave it to be said which cell is wrong.
+            return Layout(_names(head[0], head[1:]), 1)
+        raise RefusalError("it has no rows of numbers.")
+    counts = [sum(bool(readings(cell)) for cell in _pick(row, numeric)) for row in head]
+    usual = max(1, statistics.median_low(counts[len(head) // 2 :]))
+    first_full = next(place for place, count in enumerate(counts) if count >= usual)
+    width = max(len(row.cells) for row in head[first_full:])
+
+    header = None
+    if has_header is not False:
+        header = _place_of_names(head[:first_full], counts, width)
+        if header is None and (has_header or _is_numbered_header(head[first_full:], numeric)):
+            header = first_full
+    if header is None:
+        n_above = next(place for place, count in enumerate(counts) if count)
+        if n_above and has_header is None:
+            _check_is_title(head[n_above - 1], head[n_above:])
+        names = [""] * width
+    else:
+        n_above = header + 1
+        while n_above < first_full and _is_units(head[n_above], numeric):
+            warnings.warn(f"left out {head[n_above]}, as units.", stacklevel=2)
+            n_above += 1
+        names = _names(head[header], head[n_above:])
+    if n_titles := n_above if header is None else header:
+        _log.info(f"Left out the text above the table, down to {head[n_titles - 1]}.")
+    return Layout(names, n_above)
+
+
+def _pick(row: Row, places: Iterable[int]) -> list[Any]:
+    return [row.cells[place] if place < len(row.cells) else "" for place in places]
+
+
+def _place_of_names(above: Sequence[Row], counts: Sequence[int], width: int) -> int | None:
+    """Choose the row with the most names. A title has one, and a row of groups or units fewer."""
+    best, place_of_best = (0, 0), None
+    for place, row in enumerate(above):
+        words = [
+            column
+            for column, cell in enumerate(row.cells[:width])
+            if not is_missing(cell) and not readings(cell)
+        ]
+        # Some names may be numbers, but a row of data has no more words than the rows below it.
+        if not words or (words == [0] and width > 1) or counts[place] >= len(words):
+            continue
+        if counts[place] and place > 0:
+            continue
+        n_gaps_above = row.number - place
+        score = (len({row.cells[column] for column in words}), n_gaps_above)
+        if score[0] > best[0] or (score[1] > best[1] and score[0] == best[0]):
+            best, place_of_best = score, place
+    return place_of_best
+
+
+def _is_numbered_header(rows: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Tell whether the first row is names that count up: 0, 1, 2 as pandas has them, or years."""
+    cells = [cell_text(cell).strip() for cell in _pick(rows[0], numeric)]
+    if len(cells) < 2 or len(rows) < 2 or not cells[0].isdecimal():
+        return False
+    start = int(cells[0])
+    if start not in (0, *range(1800, 2200)) or cells != [str(start + i) for i in range(len(cells))]:
+        return False
+    below = [cell_text(cell) for row in rows[1:] for cell in _pick(row, numeric)]
+    if len(rows) > 3 and not any(cell.lstrip("-").isdecimal() for cell in below):
+        return True
+    raise RefusalError(f"{rows[0]} could be names or data. Give --header or --no-header.")
+
+
+def _check_is_title(row: Row, body: Sequence[Row]) -> None:
+    """Refuse one name over pairs of whole numbers, which may be one column with decimal commas."""
+    pairs = all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(map(str, r.cells))) for r in body)
+    if pairs and len(row.cells) == 1 and row.number + 1 == body[0].number:
+        raise RefusalError(
+            f"{row} has one name, but row {body[0].number} has two cells. For one column "
+            "with decimal commas, give --separator ';'. For two under a title, give --no-header."
+        )
+
+
+def _is_units(row: Row, numeric: Sequence[int]) -> bool:
+    """Tell a second row of headings from a row of data with a stray word or nothing in it."""
+    cells = [cell_text(cell).strip() for cell in _pick(row, numeric)]
+    if any(map(readings, cells)):
+        return False
+    words = [cell for cell in cells if cell == "-" or not is_missing(cell)]
+    return len(words) > 1 or any(word.startswith(("(", "[")) for word in words)
+
+
+def _names(header: Row, body: Sequence[Row]) -> list[str]:
+    names = [" ".join(cell_text(cell).split()) for cell in header.cells]
+    lengths = {len(row.cells) for row in body}
+    if names[0] == "#" and lengths == {len(names) - 1}:  # NumPy writes the names as a comment.
+        return names[1:]
+    names[0] = re.sub(r"^# (?!of )", "", names[0])
+    if lengths == {len(names) + 1} and all(row.cells[0] == str(i) for i, row in enumerate(body, 1)):
+        return ["", *names]  # R gives its row numbers no name.
+    return names
+
+
+def fitted(row: Row, width: int) -> list[Any]:
+    """Return a row's cells, one for each column."""
+    if not is_blank(row.cells[width:]):
+        raise RefusalError(
+            f"row {row.number} has {len(row.cells)} cells, but the table has {width} columns. "
+            "A cell that holds the separator must be in double quotes."
+        )
+    return row.cells[:width] + [""] * (width - len(row.cells))
+
+
+def finish(names: Sequence[str], columns: Sequence[np.ndarray], row_numbers: np.ndarray) -> Table:
+    """Name the columns, and drop those that are not there and the rows that are not data."""
+    named: dict[str, np.ndarray] = {}
+    for place, (name, column) in enumerate(zip(names, columns, strict=True)):
+        if name or (column != "").any():
+            is_index = place == 0 and any(names) and column.dtype == TEXT and column[0].isdecimal()
+            name = name or ("index" if is_index else f"column_{len(named) + 1}")
+            named[unused_name(name, named)] = column
+    table = Table(named, row_numbers)
+    if not len(table):
+        raise RefusalError("it has no rows of numbers.")
+    return table.head(count_data_rows(table))

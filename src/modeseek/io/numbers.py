@@ -1,0 +1,126 @@
+"""Reading numbers as people write them: 1234.5, 1.234,5, 1 234,5, (12.5), 12.5-, $5 and 5%."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+
+from modeseek.io.table import TEXT, blocks, cell_text
+
+POINT, COMMA = ".", ","
+
+_MISSING = {
+    "",
+    "-",
+    "--",
+    "—",
+    ".",
+    "?",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "<na>",
+    "nan",
+    "none",
+    "null",
+}
+_INFINITE = re.compile(r"[+-]?inf(inity)?")
+_DASHES = str.maketrans("−–’", "--'")
+_UNITS = "$€£¥%° "
+
+
+def _grammar(decimal: str, thousands: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands} ']\d{{2,3}})*[{thousands} ']\d{{3}}"
+    return re.compile(
+        rf"[+-]?(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?"
+    )
+
+
+_GRAMMARS = {POINT: _grammar(POINT, COMMA), COMMA: _grammar(COMMA, POINT)}
+_TO_PLAIN = {POINT: str.maketrans("", "", ", '"), COMMA: str.maketrans(",", ".", ". '")}
+
+
+def is_missing(cell: object) -> bool:
+    """Tell whether a cell is empty, or one of the usual ways to say so."""
+    return cell_text(cell).strip().lower() in _MISSING
+
+
+def readings(cell: object) -> dict[str, float]:
+    """Return the number that a cell spells under each decimal mark with which it spells one.
+
+    >>> readings("1,5"), readings("1,500"), readings("one")
+    ({',': 1.5}, {'.': 1500.0, ',': 1.5}, {})
+    """
+    if isinstance(cell, int | float | np.number) and not isinstance(cell, bool):
+        return {} if cell != cell else dict.fromkeys(_GRAMMARS, float(cell))
+    text = unicodedata.normalize("NFKC", str(cell)).translate(_DASHES).strip().lower().strip(_UNITS)
+    if _INFINITE.fullmatch(text):
+        return dict.fromkeys(_GRAMMARS, float(text))
+    if text.startswith(("(", "-")) or text.endswith("-"):
+        signless = text[1:-1] if text[0] + text[-1] == "()" else text.replace("-", "", 1)
+        text = "-" + signless.strip(_UNITS)
+    return {
+        mark: float(text.translate(_TO_PLAIN[mark]))
+        for mark, grammar in _GRAMMARS.items()
+        if grammar.fullmatch(text)
+    }
+
+
+def proven_marks(cells: Iterable[object]) -> set[str]:
+    """Return the decimal marks that some cell cannot be read without."""
+    return {next(iter(values)) for values in map(readings, cells) if len(values) == 1}
+
+
+class NotANumberError(ValueError):
+    """The cell at `index` is a stray word or, if it has two `readings`, ambiguous."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+def read_numbers(cells: np.ndarray, mark: str | None) -> np.ndarray:
+    """Read a column, with NaN where it is missing. With no `mark`, no cell may depend on it."""
+    if cells.dtype.kind in "iuf":
+        return cells.astype(np.float64)
+    numbers = np.empty(len(cells))
+    for block in blocks(len(cells)):
+        items = cells[block].tolist()
+        try:
+            numbers[block] = _read_plain(
+                items if cells.dtype == TEXT else map(cell_text, items), mark
+            )
+        except ValueError:
+            numbers[block] = [_read(cell, mark, i) for i, cell in enumerate(items, block.start)]
+    return numbers
+
+
+def _read_plain(cells: Iterable[str], mark: str | None) -> np.ndarray:
+    """Read a block at once, or raise ValueError if any cell needs a closer look."""
+    cells = list(cells)
+    joined = "\n".join(cells)
+    if "_" in joined or (mark != POINT and POINT in joined):  # float takes 1_0 for ten.
+        raise ValueError
+    if mark == COMMA:
+        cells = [cell.replace(COMMA, POINT) for cell in cells]
+    if "" in cells:
+        cells = [cell or "nan" for cell in cells]
+    return np.fromiter(map(float, cells), np.float64, len(cells))
+
+
+def _read(cell: object, mark: str | None, index: int) -> float:
+    if mark == POINT and isinstance(cell, str) and "_" not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    if is_missing(cell):
+        return math.nan
+    values = readings(cell)
+    if mark in values:
+        return values[mark]
+    if len(set(values.values())) != 1:
+        raise NotANumberError(index)
+    return values.popitem()[1]

@@ -1,0 +1,106 @@
+"""A table as its file holds it: named columns of cells, none of them yet read as a number."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+TEXT = np.dtypes.StringDType()
+BLOCK_ROWS = 2**14
+"""Cells are turned into Python objects this many rows at a time, which bounds the memory."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What to assume where a file could be read in two ways.
+
+    Parameters
+    ----------
+    sheet
+        The sheet of a workbook to read, by name.
+    header
+        Whether the table has a row of column names.
+    separator
+        The character between cells. Write a tab as `tab`.
+    decimal
+        The decimal mark, `point` or `comma`, where 1,234 or 1.234 could mean two things.
+    encoding
+        The text's encoding, such as cp1251, if it is not UTF-8, UTF-16 or Western Windows.
+    """
+
+    sheet: str | None = None
+    header: bool | None = None
+    separator: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Columns by name. Each is an array of `TEXT`, of numbers, or of a workbook's mixed objects."""
+
+    columns: dict[str, np.ndarray]
+    row_numbers: np.ndarray
+    """Where each row stands in its file, counting from 1 as a spreadsheet does."""
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Any]) -> "Table":
+        """Make a table whose rows are numbered from 1."""
+        arrays = {name: np.asarray(column) for name, column in columns.items()}
+        return cls(arrays, np.arange(1, len(next(iter(arrays.values()), ())) + 1))
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def head(self, n_rows: int) -> "Table":
+        columns = {name: column[:n_rows] for name, column in self.columns.items()}
+        return Table(columns, self.row_numbers[:n_rows])
+
+    def with_columns(self, columns: Mapping[str, np.ndarray]) -> "Table":
+        """Return a table with these columns added, or put in place of their namesakes."""
+        return Table({**self.columns, **columns}, self.row_numbers)
+
+
+class Row(NamedTuple):
+    """A row of a file, which prints as the user would look it up."""
+
+    number: int
+    cells: list[Any]
+
+    def __str__(self) -> str:
+        text = ", ".join(filter(None, map(cell_text, self.cells)))
+        return f"row {self.number} ({text[:40] + '...' * (len(text) > 40)!r})"
+
+
+def is_blank(cells: Iterable[Any]) -> bool:
+    return not any(cell_text(cell).strip() for cell in cells)
+
+
+def blocks(n_rows: int) -> Iterator[slice]:
+    """Cover `n_rows` rows in blocks."""
+    return (slice(start, start + BLOCK_ROWS) for start in range(0, n_rows, BLOCK_ROWS))
+
+
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    """Return `name`, or if it is taken in any letter case, the first free of name_2, name_3..."""
+    folded, candidate, copy = {other.casefold() for other in taken}, name, 1
+    while candidate.casefold() in folded:
+        copy += 1
+        candidate = f"{name}_{copy}"
+    return candidate
+
+
+def as_text(cells: np.ndarray) -> list[str]:
+    """Return cells as people would type them. Numbers keep every digit, and NaN is empty."""
+    if cells.dtype == TEXT:
+        return cells.tolist()
+    if cells.dtype.kind in "iu":
+        return list(map(str, cells.tolist()))
+    # NumPy's own scalars print a float32 with no false digits.
+    return list(map(cell_text, cells.tolist() if cells.dtype == np.float64 else cells))
+
+
+def cell_text(cell: Any) -> str:
+    """Return one cell as people would type it."""
+    return "" if cell is None or cell != cell else str(cell)

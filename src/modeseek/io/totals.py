@@ -1,0 +1,106 @@
+"""Telling the totals and footnotes at the foot of a table from its data."""
+
+import re
+import statistics
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from modeseek.io.input import RefusalError
+from modeseek.io.numbers import POINT, NotANumberError, is_missing, read_numbers, readings
+from modeseek.io.table import Row, Table, cell_text, is_blank
+
+_TAIL_ROWS = 12
+_TOTAL = re.compile(
+    r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|suma?|somme|gesamt|"
+    r"mean|average|итого|合計|合计)\b.*",
+    re.IGNORECASE,
+)
+
+
+def count_data_rows(table: Table) -> int:
+    """Find the first of the last rows that is a total or begins the footnotes, and report them."""
+    columns = list(table.columns.values())
+    start = max(2, len(table) - _TAIL_ROWS)
+    places = range(start - 2, len(table))
+    tail = [Row(int(table.row_numbers[i]), [column[i] for column in columns]) for i in places]
+    last_with_numbers = max((i for i, row in enumerate(tail) if _has_numbers(row)), default=0)
+    for place, row in enumerate(tail[2:], 2):
+        index, above = start + place - 2, tail[place - 1]
+        if place > last_with_numbers and _is_footnote(row, above):
+            kind = "a note"
+        elif _is_total(row, above, [column[:index] for column in columns]):
+            kind = "totals"
+        else:
+            continue
+        if kind == "totals" and not all(_is_label_or_note(other) for other in tail[place + 1 :]):
+            raise RefusalError(f"{row} holds totals, but data follow it. Remove it.")
+        rest = " and what follows" if index < len(table) - 1 else ""
+        warnings.warn(f"left out {row}{rest}, as {kind}.", stacklevel=2)
+        return index
+    return len(table)
+
+
+def _has_numbers(row: Row) -> bool:
+    return any(map(readings, row.cells))
+
+
+def _is_labelled_total(row: Row) -> bool:
+    return any(_TOTAL.fullmatch(cell_text(cell).strip()) for cell in row.cells)
+
+
+def _is_label_or_note(row: Row) -> bool:
+    return _is_labelled_total(row) or not _has_numbers(row)
+
+
+def _is_footnote(row: Row, above: Row) -> bool:
+    if len(row.cells) == 1 or not is_blank(row.cells[1:]) or is_missing(row.cells[0]):
+        return False
+    is_apart = row.number > above.number + 1
+    looks_it = re.search(r"^\W|: ", cell_text(row.cells[0])) is not None
+    return is_apart or looks_it or bool(readings(above.cells[0]))
+
+
+def _is_total(row: Row, above: Row, columns_above: Sequence[np.ndarray]) -> bool:
+    """Tell whether a row sums up those above. A name alone is no proof: it may be a real name."""
+    is_labelled = _is_labelled_total(row)
+    pairs = list(zip(row.cells, above.cells, strict=True))
+    if is_labelled and any(
+        not readings(cell) and (is_blank([cell]) != is_blank([upper]) or readings(upper))
+        for cell, upper in pairs
+    ):
+        return True  # It is not even shaped like the data.
+    sums = [
+        (value, column)
+        for cell, column in zip(row.cells, columns_above, strict=True)
+        for value in [readings(cell)]
+        if value
+    ]
+    if is_labelled:
+        return any(_sums_up(value, column, or_averages=True) for value, column in sums)
+    # With no label, every number must be the sum, and one too large to be an ordinary value.
+    return (
+        len(columns_above[0]) >= 4
+        and any(_dwarfs(value, column[-_TAIL_ROWS:]) for value, column in sums)
+        and all(_sums_up(value, column, or_averages=False) for value, column in sums)
+    )
+
+
+def _dwarfs(value: dict[str, float], cells: np.ndarray) -> bool:
+    sizes = [abs(number) for cell in cells for number in readings(cell).values()]
+    return bool(sizes) and max(map(abs, value.values())) > 4 * statistics.median(sizes) > 0
+
+
+def _sums_up(value: dict[str, float], column: np.ndarray, *, or_averages: bool) -> bool:
+    for mark, number in value.items():
+        try:
+            numbers = read_numbers(column, mark)
+        except NotANumberError:
+            continue
+        numbers = numbers[np.isfinite(numbers)]
+        summaries = [numbers.sum(), *([numbers.mean()] if or_averages and len(numbers) else [])]
+        rounding = 0.51 * 10.0 ** -len(f"{number:.12g}".partition(POINT)[2])
+        if np.isclose(summaries, number, rtol=1e-6, atol=rounding * or_averages).any():
+            return True
+    return False
