@@ -50,14 +50,16 @@ def score(labels: NDArray[np.integer], truths: NDArray[np.integer]) -> Score:
     return pooled(_agreement(overlaps(labels, truth)) for truth in truths)
 
 
-def score_cuts(tree: Hierarchy, truths: NDArray[np.integer]) -> list[Score]:
-    """Score a tree at each of `SCALES`, reading its pixels only once."""
+def score_cuts(
+    tree: Hierarchy, truths: NDArray[np.integer], scales: Iterable[float] = SCALES
+) -> list[Score]:
+    """Score a tree at each scale, reading its pixels only once."""
     tables = [overlaps(tree.leaves, truth) for truth in truths]
     cells = [(*np.nonzero(table), table[table > 0]) for table in tables]
     each_leaf = np.arange(len(tables[0]), dtype=np.int32)
     small = Hierarchy(each_leaf, tree.first_label, tree.merges, tree.scales)
     scores = []
-    for scale in SCALES:
+    for scale in scales:
         labels = small.cut(scale)
         merged = [np.zeros((labels.max() + 1, table.shape[1])) for table in tables]
         for table, (rows, columns, counts) in zip(merged, cells, strict=True):

@@ -1,0 +1,119 @@
+"""What it costs to join two regions. At 0, people are best matched by stopping."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.image.merging.describe import (
+    AREA,
+    BLEND,
+    FIRST_HUE,
+    HUE_SQUARES,
+    INNER_SQUARES,
+    INNER_VALUES,
+    LIGHT,
+    N_CELLS,
+    N_INNER,
+    OPEN_AREA,
+    PERIMETER,
+    SECOND_HUE,
+    SEPARATION,
+    SHARP_STEP,
+    SIZE,
+    STRENGTH,
+    Description,
+)
+from modeseek.image.merging.fields import Floats
+from modeseek.image.merging.palettes import N_BINS
+from modeseek.runtime.jit import jit
+from modeseek.runtime.vector import LANES, load, splat, total
+
+TERMS = (
+    "constant",
+    "size",
+    "border strength",
+    "sharp step",
+    "separation",
+    "share of the larger's outline",
+    "larger's share of the frame",
+    "appearance distance",
+    "appearance overlap",
+    "texture distance",
+    "material distance",
+    "lightness gap",
+    "hue gap",
+    "smaller's spread of hue",
+)
+N_TERMS = len(TERMS)
+
+# Two regions are plainly distinct if their means lie this many deviations apart: of their own
+# values, and of the noise in a typical region. They must also differ by a range bandwidth.
+_OWN_DEVIATIONS = 6.0
+_NOISE_DEVIATIONS = 20.0
+
+
+@jit(inline=True)
+def write_terms(
+    description: Description, roots: Floats, border: int, a: int, b: int, terms: Floats
+) -> None:
+    """Write the `TERMS` of a border. `roots` has the square roots of the histograms' shares."""
+    regions, borders = description.regions, description.borders
+    small, large = (a, b) if regions[a, SIZE] <= regions[b, SIZE] else (b, a)
+    size = regions[a, SIZE] * regions[b, SIZE] / (regions[a, SIZE] + regions[b, SIZE])
+    area, outline = borders[border, AREA], max(regions[large, PERIMETER], 1e-3)
+    per_small, per_large = 1 / max(regions[small, N_CELLS], 1), 1 / max(regions[large, N_CELLS], 1)
+    first, second = regions[small, FIRST_HUE] * per_small, regions[small, SECOND_HUE] * per_small
+    first_gap = first - regions[large, FIRST_HUE] * per_large
+    second_gap = second - regions[large, SECOND_HUE] * per_large
+    overlap = _overlap(roots, a, b, 0)
+
+    terms[0] = 1
+    terms[1] = description.size_power * _log(size / description.size_unit)
+    terms[2] = borders[border, STRENGTH] / area
+    terms[3] = _log(borders[border, SHARP_STEP] / area + 0.3)
+    terms[4] = _log(borders[border, SEPARATION] / area + 0.01)
+    terms[5] = _log(area / outline + 0.02)
+    terms[6] = regions[large, OPEN_AREA] / outline
+    terms[7] = _log(1.02 - overlap)
+    terms[8] = _log(overlap + 0.05)
+    terms[9] = _log(1.02 - _overlap(roots, a, b, 1))
+    terms[10] = _log(1.02 - _overlap(roots, a, b, 2))
+    terms[11] = _log(abs(regions[small, LIGHT] * per_small - regions[large, LIGHT] * per_large) + 3)
+    terms[12] = _log(first_gap * first_gap + second_gap * second_gap + 4)
+    terms[13] = _log(regions[small, HUE_SQUARES] * per_small - first * first - second * second + 1)
+
+
+@jit(inline=True)
+def _log(x: float) -> float:
+    return math.log(np.float32(x))
+
+
+@jit(inline=True)
+def _overlap(roots: Floats, a: int, b: int, palette: int) -> float:
+    """Return the Bhattacharyya coefficient of two regions' histograms."""
+    first, second = (a * roots.shape[1] + palette) * N_BINS, (b * roots.shape[1] + palette) * N_BINS
+    products = splat(0)
+    for at in range(0, N_BINS, LANES):
+        products += load(roots, first + at) * load(roots, second + at)
+    return total(products)
+
+
+@jit(inline=True)
+def plainness(description: Description, a: int, b: int) -> float:
+    """Return a number above 1 if two regions are flat, and differ beyond doubt.
+
+    Weights fitted on photographs would let a small or faint shape go. In a drawing, a map or a
+    clean scan, it is there on purpose.
+    """
+    regions: NDArray[np.float64] = description.regions
+    if regions[a, BLEND] or regions[b, BLEND]:
+        return 0.0
+    per_a, per_b = 1 / regions[a, N_INNER], 1 / regions[b, N_INNER]
+    gap, variance = 0.0, regions[a, INNER_SQUARES] * per_a + regions[b, INNER_SQUARES] * per_b
+    for column in range(INNER_VALUES, regions.shape[1]):
+        first, second = regions[a, column] * per_a, regions[b, column] * per_b
+        gap += (first - second) ** 2
+        variance -= first * first + second * second
+    doubt = _OWN_DEVIATIONS**2 * variance + _NOISE_DEVIATIONS**2 * description.noise
+    return gap / max(doubt, 1.0)

@@ -1,0 +1,135 @@
+"""Maps of edges and texture over the sketch. Lengths are in standard pixels."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.runtime.jit import jit
+from modeseek.runtime.vector import LANES, lane_numbers, load, select, store
+
+Floats = NDArray[np.float32]
+
+HALF = (Ellipsis, slice(None, None, 2), slice(None, None, 2), slice(None, None, 2))
+"""Every second cell along each axis."""
+
+
+class Fields(NamedTuple):
+    """Planes of the sketch's shape, and stacks of planes at half of it."""
+
+    lightness: Floats
+    soft_lightness: Floats
+    salience: Floats  # The gradient as a multiple of that around it: low inside a texture.
+    colors: Floats
+    soft_colors: Floats
+    fine_texture: Floats  # Log energies of small filters, pooled over two ranges.
+    texture: Floats
+
+
+def measure_fields(sketch: Floats, steps: NDArray[np.float64]) -> Fields:
+    """Filter the sketch."""
+    lightness = sketch[0]
+    soft = [blur(plane, (1.2 if band else 0.8) / steps) for band, plane in enumerate(sketch)]
+    gradient = np.zeros_like(lightness)
+    for band, plane in enumerate(soft):
+        around = _Neighbors(plane, steps, 1)
+        for offset in around.axes:
+            gradient += np.square(around.slope(offset, 2 if band else 1))
+    np.sqrt(gradient, out=gradient)
+    salience = gradient / (blur(gradient, 6 / steps) + 0.5)
+
+    broad = blur(lightness, 1.5 / steps)
+    near, far = _Neighbors(lightness, steps, 1), _Neighbors(broad, steps, 2)
+    responses = [near.slope(offset) for offset in near.axes + near.diagonals]
+    responses += [near.spot(), far.spot()]
+    energies = [blur(np.abs(plane, out=plane), 1.5 / steps)[HALF] for plane in responses]
+    pooled = [blur(plane, 1.3 / steps) for plane in energies]
+    return Fields(
+        lightness,
+        soft[0],
+        salience,
+        np.ascontiguousarray(sketch[HALF]),
+        np.stack([plane[HALF] for plane in soft]),
+        _log_energies(energies, 0.5, 1.5),
+        _log_energies(pooled, 0.3, 2.0),
+    )
+
+
+def _log_energies(energies: list[Floats], floor: float, stress: float) -> Floats:
+    """Take logarithms, and `stress` how the filters differ over how strong they all are."""
+    logs = np.log(np.stack(energies) + floor)
+    return stress * logs - (stress - 1) * logs.mean(axis=0)
+
+
+class _Neighbors:
+    """Differences between cells `lag` apart, with the border repeated."""
+
+    def __init__(self, plane: Floats, steps: NDArray[np.float64], lag: int) -> None:
+        self.plane, self.steps, self.lag = plane, steps, lag
+        self.margins = [lag * (n > 1) for n in plane.shape]
+        self.padded = np.pad(plane, [(margin, margin) for margin in self.margins], "edge")
+        self.axes = [
+            offset for offset, n in zip(np.eye(3, dtype=int), plane.shape, strict=True) if n > 1
+        ]
+        self.diagonals = [self.axes[-1] + sign * self.axes[-2] for sign in (1, -1) if self.axes[1:]]
+
+    def _moved(self, offset: NDArray[np.int64]) -> Floats:
+        starts = self.margins + self.lag * offset
+        return self.padded[*map(slice, starts, starts + self.plane.shape)]
+
+    def slope(self, offset: NDArray[np.int64], gain: float = 1.0) -> Floats:
+        difference = self._moved(offset) - self._moved(-offset)
+        difference *= gain / math.hypot(*(offset * self.steps))
+        return difference
+
+    def spot(self) -> Floats:
+        difference = self.plane * (2 * len(self.axes))
+        for offset in self.axes:
+            difference -= self._moved(offset)
+            difference -= self._moved(-offset)
+        return difference
+
+
+def blur(array: Floats, sigmas: NDArray[np.float64]) -> Floats:
+    """Blur the first three axes by Gaussians, with the border repeated."""
+    source, size = np.ascontiguousarray(array).ravel(), array.size
+    result = np.empty(size + LANES, np.float32)  # The last vector may run over.
+    for axis, sigma in enumerate(sigmas):
+        if array.shape[axis] == 1 and axis < 2:
+            continue
+        taps = np.exp(-0.5 * (np.arange(math.ceil(2.5 * sigma) + 1) / sigma) ** 2)
+        taps = (taps / (2 * taps.sum() - 1)).astype(np.float32)
+        stride = math.prod(array.shape[axis + 1 :])
+        length = array.shape[axis] * stride
+        room = np.empty(length + 2 * len(taps) * stride + LANES, np.float32)
+        room[-LANES - 2 * stride :] = 0
+        _blur_lines(source[:size], length, stride, taps, room, result)
+        source = result
+    return result[:size].reshape(array.shape)
+
+
+@jit
+def _blur_lines(
+    source: Floats, length: int, stride: int, taps: Floats, room: Floats, result: Floats
+) -> None:
+    """Blur each run of `length` values across steps of `stride`. `result` may be `source`."""
+    margin = (len(taps) - 1) * stride
+    whole = length - length % LANES
+    for start in range(0, len(source), length):
+        for at in range(0, whole, LANES):
+            store(room, margin + at, load(source, start + at))
+        for at in range(whole, length):
+            room[margin + at] = source[start + at]
+        for at in range(margin):
+            room[np.uint64(margin - 1 - at)] = room[np.uint64(margin - 1 - at + stride)]
+            room[np.uint64(margin + length + at)] = room[np.uint64(margin + length + at - stride)]
+        for at in range(0, length, LANES):
+            middle = margin + at
+            total = taps[0] * load(room, middle)
+            for tap in range(1, len(taps)):
+                both = load(room, middle - tap * stride) + load(room, middle + tap * stride)
+                total += taps[np.uint64(tap)] * both
+            if at == whole:  # Keep what follows the run: it may not have been read yet.
+                total = select(lane_numbers() < length - at, total, load(result, start + at))
+            store(result, start + at, total)

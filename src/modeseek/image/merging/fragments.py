@@ -1,0 +1,151 @@
+"""The first regions: pixels linked to whichever neighbours ended nearest to them."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.core.union_find import number_sets, unite
+from modeseek.image.merging.graph import RegionGraph, list_pair, no_recent_pairs
+from modeseek.runtime.jit import jit
+from modeseek.runtime.pool import Pool
+
+_CHUNK = 1 << 16
+_SAME = np.float32(1e-6)  # Squared bandwidths: no more than rounding.
+_MASKED = 1 << 3
+
+
+def label_fragments(
+    values: NDArray[np.float32], bandwidths: NDArray[np.float64], pool: Pool
+) -> NDArray[np.int32]:
+    """Label filtered planes from 0, with -1 where they are NaN.
+
+    A pixel joins its equals, or else its closest neighbour within one range bandwidth. Unlike
+    linking all that lie within a bandwidth, this cannot leak down a ramp.
+    """
+    shape = values.shape[1:]
+    axis = 0 if shape[0] > 1 else 1
+    scales = (1 / bandwidths).astype(np.float32)
+    links = np.empty(shape, np.uint8)
+
+    def link(start: int, stop: int) -> None:
+        first = max(start - 2, 0)
+        lead = (slice(None),) * axis
+        block = _links(values[:, *lead, first : stop + 1], scales)
+        links[*lead, start:stop] = block[*lead, start - first : stop - first]
+
+    pool.map(link, shape[axis], max(12, _CHUNK * shape[axis] // math.prod(shape)))
+    parents = np.arange(links.size, dtype=np.int32)
+    _follow(links.ravel(), shape[1] * shape[2], shape[2], parents)
+    masked = links.ravel() == _MASKED
+    if not masked.any():
+        return number_sets(parents).reshape(shape)
+    # Gather the masked pixels in one set, then take its number out.
+    first = int(masked.argmax())
+    parents[masked] = first
+    labels = number_sets(parents)
+    labels -= labels > labels[first]
+    labels[masked] = -1
+    return labels.reshape(shape)
+
+
+def _links(block: NDArray[np.float32], scales: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Set bit k of each pixel that is linked to the one before it along axis k."""
+    nearest = np.full(block.shape[1:], np.inf, np.float32)
+    faces = []
+    for axis in np.flatnonzero(np.array(nearest.shape) > 1).tolist():
+        before, after = ((slice(None),) * axis + (cut,) for cut in (np.s_[:-1], np.s_[1:]))
+        gaps = np.zeros_like(nearest[after])
+        with np.errstate(over="ignore"):
+            for plane, scale in zip(block, scales, strict=True):
+                step = plane[after] - plane[before]
+                step *= scale
+                gaps += np.square(step, out=step)
+        for side in before, after:
+            np.fmin(nearest[side], gaps, out=nearest[side])
+        faces.append((axis, before, after, gaps))
+    np.clip(nearest, _SAME, 1, out=nearest)
+    links = np.isnan(block[0]) * np.uint8(_MASKED)
+    for axis, before, after, gaps in faces:
+        links[after] |= (gaps <= np.maximum(nearest[before], nearest[after])) * np.uint8(1 << axis)
+    return links
+
+
+@jit
+def _follow(links: NDArray[np.uint8], slab: int, width: int, parents: NDArray[np.int32]) -> None:
+    for pixel in range(len(links)):
+        link = links[pixel]
+        parents[pixel] = parents[pixel - (link >> 2 & 1)]
+        if link & 2:
+            unite(parents, pixel, pixel - width)
+        if link & 1:
+            unite(parents, pixel, pixel - slab)
+
+
+def average_fragments(
+    labels: NDArray[np.int32], values: NDArray[np.float32], bandwidths: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
+    """Return each fragment's size, and its mean in units of the range bandwidths."""
+    sizes = np.zeros(int(labels.max()) + 1)
+    means = np.zeros((len(sizes), len(values)), np.float32)
+    _average(labels.ravel(), values.reshape(len(values), -1), 1 / bandwidths, sizes, means)
+    return sizes, means
+
+
+@jit
+def _average(
+    labels: NDArray[np.int32],
+    values: NDArray[np.float32],
+    scales: NDArray[np.float64],
+    sizes: NDArray[np.float64],
+    means: NDArray[np.float32],
+) -> None:
+    # A running mean stays exact in float32 over a flat area of any size, which a sum would not.
+    for pixel in range(len(labels)):
+        if labels[pixel] >= 0:
+            label = np.uint32(labels[pixel])
+            sizes[label] += 1
+            share = 1 / sizes[label]
+            for band in range(len(scales)):
+                value = min(max(values[band, pixel] * scales[band], -1e12), 1e12)
+                means[label, band] += (value - means[label, band]) * share
+
+
+def link_fragments(
+    labels: NDArray[np.int32], sizes: NDArray[np.float64], means: NDArray[np.float32], pool: Pool
+) -> RegionGraph:
+    """Complete the fragments' graph with the pairs that share a face."""
+    _, height, width = labels.shape
+    rows = labels.reshape(-1, width)
+
+    def touching(start: int, stop: int) -> NDArray[np.int32]:
+        pairs = np.empty((3 * (stop - start) * width + 1, 2), np.int32)
+        return pairs[: _touching(rows, height, start, stop, pairs, no_recent_pairs())].copy()
+
+    chunks = pool.map(touching, len(rows), 1 + _CHUNK // width)
+    return RegionGraph(sizes, means, np.concatenate(chunks))
+
+
+@jit
+def _touching(
+    rows: NDArray[np.int32],
+    height: int,
+    start: int,
+    stop: int,
+    pairs: NDArray[np.int32],
+    recent: NDArray[np.int64],
+) -> int:
+    n_pairs = 0
+    for row in range(start, stop):
+        here = rows[row]
+        above = rows[row - 1 if row % height else row]
+        behind = rows[row - height if row >= height else row]
+        left = here[0]
+        for column in range(len(here)):
+            label = here[column]
+            n_pairs = list_pair(pairs, n_pairs, label, left, recent)
+            n_pairs = list_pair(pairs, n_pairs, label, above[column], recent)
+            if row >= height:
+                n_pairs = list_pair(pairs, n_pairs, label, behind[column], recent)
+            left = label
+    return n_pairs

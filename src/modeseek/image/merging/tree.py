@@ -1,0 +1,172 @@
+"""The pipeline: filter, find small regions, describe them, and merge them into a tree."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.core.hierarchy import Hierarchy
+from modeseek.core.kernels import FLAT, spread
+from modeseek.core.stopping import Stopping
+from modeseek.image.bandwidths import Bandwidths
+from modeseek.image.merging import fitted
+from modeseek.image.merging.agglomerate import FORCED, merge_cheapest, start_merging
+from modeseek.image.merging.defaults import choose_bandwidths, choose_min_size
+from modeseek.image.merging.describe import Evidence, Scene, describe, gather_evidence
+from modeseek.image.merging.fields import HALF, measure_fields
+from modeseek.image.merging.fragments import average_fragments, label_fragments, link_fragments
+from modeseek.image.merging.graph import RegionGraph, Thinned, absorb, thin
+from modeseek.image.merging.sketch import choose_grid, draw_sketch
+from modeseek.image.prepared import PreparedImage
+from modeseek.image.smoothing import filter_image
+from modeseek.runtime.pool import Pool
+
+DEFAULT_SCALE = 0.5
+"""The cut that agrees best with people. The fitted cost is 0 there."""
+
+STOPPING = Stopping(tol=0.1, max_iter=3)
+"""Later steps move no border that merging keeps."""
+
+N_PARTS = 1200
+"""How many regions are described. Finer ones are joined by their mean values alone."""
+
+_COST_PER_LOGIT = 0.8
+_FINE_SCALES = 0.04  # The merges by mean value are spread up to here.
+_LEAF_ERROR = 0.1  # For each pixel of the window, in squared range bandwidths.
+
+
+class Survey(NamedTuple):
+    """An image's leaves (from 1), the parts that they form, and the evidence on those parts.
+
+    `members` holds a leaf, counted from 0, of each part that touches another. A `drawing` has
+    only flat leaves, with a step between any two.
+    """
+
+    leaves: NDArray[np.int32]
+    fine_merges: NDArray[np.int32]
+    members: NDArray[np.int32]
+    evidence: Evidence | None
+    drawing: bool
+
+
+def merge_tree(
+    image: PreparedImage,
+    pool: Pool,
+    *,
+    spatial_bandwidth: float | None = None,
+    range_bandwidth: NDArray[np.float64] | None = None,
+    kernel: int = FLAT,
+    stopping: Stopping = STOPPING,
+    min_size: int | None = None,
+) -> Hierarchy:
+    """Segment an image at every scale.
+
+    The bandwidths are the filter's, in the units of `Bandwidths`, and set how fine the leaves are.
+    No leaf is under `min_size` pixels, unless the mask cuts it off. None chooses for this method,
+    which wants smaller windows than the others.
+    """
+    if not image.valid.any():
+        return Hierarchy.from_merges(np.zeros(image.shape, np.int32), [], [], first_label=1)
+    bandwidths = choose_bandwidths(image, kernel, spatial_bandwidth, range_bandwidth)
+    min_size = choose_min_size(image) if min_size is None else min_size
+    found = survey(image, bandwidths, pool, kernel=kernel, stopping=stopping, min_size=min_size)
+    return grow_tree(found, fitted.BORDER_WEIGHTS, fitted.MERGE_WEIGHTS, min_size)
+
+
+def survey(
+    image: PreparedImage,
+    bandwidths: Bandwidths,
+    pool: Pool,
+    *,
+    kernel: int = FLAT,
+    stopping: Stopping = STOPPING,
+    min_size: int,
+) -> Survey:
+    """Do all the work that reads pixels."""
+    grid = choose_grid(image)
+    values = filter_image(image, bandwidths, pool, kernel=kernel, stopping=stopping).image.values
+    filtered = (grid.sample(values) / bandwidths.range[:, None, None, None]).clip(-1e12, 1e12)
+    fragments = label_fragments(values, bandwidths.range, pool)
+    graph = [average_fragments(fragments, values, bandwidths.range)]
+    del values
+    pool.report("Merging", 0.2)
+
+    def find_parts() -> tuple[RegionGraph, NDArray[np.int32], Thinned]:
+        # A larger minimum is left to the fitted cost, which places borders better.
+        early_size = min(min_size, max(choose_min_size(image), image.valid.size // (3 * N_PARTS)))
+        limit = _LEAF_ERROR * _window_pixels(image, bandwidths.spatial, kernel)
+        leaves, places = absorb(link_fragments(fragments, *graph.pop(), pool), limit, early_size)
+        return leaves, places, thin(leaves, N_PARTS)
+
+    def find_fields() -> Any:
+        return measure_fields(draw_sketch(image, grid, bandwidths.range, pool), grid.steps)
+
+    tasks = find_parts, find_fields
+    (leaf_graph, places, parts), fields = pool.map(lambda task, _: tasks[task](), len(tasks), 1)
+    pool.report("Merging", 0.8)
+    leaves = np.append(places + 1, np.int32(0))[fragments]
+    sampled = grid.sample(leaves)
+
+    # Parts that the mask cuts off take no further part.
+    linked = np.unique(parts.graph.pairs)
+    numbers = np.full(len(parts.members), -1, np.int32)
+    numbers[linked] = np.arange(len(linked))
+    evidence = None
+    if len(linked):
+        sizes, means, pairs = parts.graph
+        evidence = gather_evidence(
+            Scene(fields, filtered.astype(np.float32), grid.steps),
+            np.append(np.int32(-1), numbers[parts.places])[sampled],
+            RegionGraph(sizes[linked], means[linked], numbers[pairs]),
+            pool,
+        )
+    pool.report("Merging", 1.0)
+    drawing = _is_drawing(leaf_graph, sampled, filtered)
+    return Survey(
+        leaves.reshape(image.shape), parts.merges, parts.members[linked], evidence, drawing
+    )
+
+
+def grow_tree(found: Survey, border_weights: Any, merge_weights: Any, min_size: int) -> Hierarchy:
+    """Merge the parts, and put all merges on one scale."""
+    merges, costs = np.empty((0, 2), np.int32), np.empty(0)
+    if found.evidence is not None:
+        merging = start_merging(describe(found.evidence, np.asarray(border_weights)))
+        merges, costs = merge_cheapest(
+            merging, np.asarray(merge_weights), len(found.members), min_size
+        )
+    fine = np.linspace(0, _FINE_SCALES, len(found.fine_merges) + 1)[1:]
+    scales = np.concatenate([fine, scale_at(costs).clip(_FINE_SCALES, 0.999)])
+    if found.drawing:
+        scales = np.maximum(scales, DEFAULT_SCALE + 0.01)
+    merges = np.concatenate([found.fine_merges, found.members[merges]])
+
+    leaves, n_forced = found.leaves, np.count_nonzero(costs < FORCED / 2)
+    if n_forced:  # What had to merge to reach the minimum size becomes the leaves.
+        n_early, each_leaf = len(fine) + n_forced, np.arange(leaves.max() + 1)
+        early = Hierarchy.from_merges(each_leaf, merges[:n_early], np.zeros(n_early), first_label=1)
+        places = early.cut(DEFAULT_SCALE)
+        leaves, merges, scales = places[leaves], places[merges[n_early:] + 1] - 1, scales[n_early:]
+    return Hierarchy.from_merges(leaves, merges, scales, first_label=1)
+
+
+def scale_at(costs: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Squash costs into scales by the logistic function."""
+    return 0.5 + 0.5 * np.tanh(costs / (2 * _COST_PER_LOGIT))
+
+
+def _window_pixels(image: PreparedImage, spatial_bandwidth: float, kernel: int) -> float:
+    """Return the size of a box that smooths as much as the filter's window."""
+    side = math.sqrt(12) * spread(kernel, 2) * spatial_bandwidth
+    sides = zip(image.valid.shape, image.spacing, strict=True)
+    return math.prod(min(n, max(1.0, side / step)) for n, step in sides)
+
+
+def _is_drawing(graph: RegionGraph, leaves: NDArray[np.int32], filtered: NDArray[Any]) -> bool:
+    valid = leaves[HALF] > 0
+    errors = filtered[HALF][:, valid] - graph.means[leaves[HALF][valid] - 1].T
+    if np.any(np.abs(errors) > 0.01):
+        return False
+    gaps = graph.means[graph.pairs[:, 0]] - graph.means[graph.pairs[:, 1]]
+    return bool(np.all(np.square(gaps).sum(axis=1) > 1))
