@@ -24,14 +24,21 @@ class Bandwidths(NamedTuple):
         return Bandwidths(self.spatial * factor, self.range * factor)
 
 
-def choose_spatial_bandwidth(image: PreparedImage) -> float:
-    """Return a flat window's radius that covers about 200 pixels, or fewer in a small image."""
+def pixel_size(image: PreparedImage) -> float:
+    """Return the geometric mean of the spacing, along the axes that have any length."""
     steps = [step for step, n in zip(image.spacing, image.valid.shape, strict=True) if n > 1]
-    if not steps:
-        return min(image.spacing)
-    widest = 3.5 if len(steps) == 3 else 8.0
-    radius = min(widest, max(2.0, image.valid.size ** (1 / len(steps)) / 16))
-    return radius * math.prod(steps) ** (1 / len(steps))
+    return math.prod(steps) ** (1 / len(steps)) if steps else min(image.spacing)
+
+
+def widest_spatial_bandwidth(image: PreparedImage) -> float:
+    """Return the radius of a flat window that covers about 200 pixels."""
+    return (3.5 if min(image.valid.shape) > 1 else 8.0) * pixel_size(image)
+
+
+def choose_spatial_bandwidth(image: PreparedImage) -> float:
+    """Return a flat window's radius: the widest, or less in a small image."""
+    side = image.valid.size ** (1 / max(1, sum(n > 1 for n in image.valid.shape)))
+    return min(widest_spatial_bandwidth(image), max(2.0, side / 16) * pixel_size(image))
 
 
 def choose_range_bandwidth(image: PreparedImage) -> NDArray[np.float64]:

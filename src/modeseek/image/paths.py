@@ -10,16 +10,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from modeseek.core.kernels import FLAT, GAUSSIAN, window
 from modeseek.core.stopping import Stopping, at_rest
 from modeseek.runtime.jit import jit
-from modeseek.runtime.lanes import first_lane, registers, totals
+from modeseek.runtime.lanes import registers, totals
 from modeseek.runtime.vector import (
     FAR,
     LANES,
     Vector,
+    aligned_zeros,
     bits,
     floor,
     lane_numbers,
@@ -32,7 +34,7 @@ from modeseek.runtime.vector import (
     store,
 )
 
-Floats = NDArray[np.float32]
+Singles = NDArray[np.float32]
 
 
 class Geometry(NamedTuple):
@@ -66,19 +68,20 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool) -> Callable[..., in
     counts_only = kernel == FLAT and not weighted
 
     def climb(
-        grid: Floats,
+        grid: Singles,
         geometry: Geometry,
         stopping: Stopping,
         units: NDArray[np.float64],
-        values: Floats,
-        shifts: Floats,
+        values: Singles,
+        shifts: Singles,
+        room: tuple[Singles, Singles],
         start: int,
         stop: int,
     ) -> int:
         """Climb from a range of pixels, add the change to `values`, and count the steps."""
         line = grid.shape[2]
         row_stride = grid.shape[1] * line
-        state, sums = _aligned_zeros(VALUES + n_bands * LANES, SUM_VALUES + n_bands * BLOCK)
+        state, sums = room
         pixels, origins = np.zeros(LANES, np.int64), np.zeros(LANES, np.int64)
         center, offsets, pulls = registers(n_bands), registers(n_bands), registers(n_bands)
         cells = grid.reshape(-1)
@@ -89,7 +92,7 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool) -> Callable[..., in
             while pixel < stop and busy != (1 << LANES) - 1:
                 origin = row * row_stride + column
                 if cells[origin] != FAR:
-                    slot = first_lane(~busy)
+                    slot = trailing_zeros(~busy)
                     busy |= busy + 1
                     pixels[slot], origins[slot] = pixel, origin
                     _begin_path(state, slot, geometry, row, column)
@@ -113,7 +116,7 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool) -> Callable[..., in
                     slots = in_slice & bits(left <= right)
                     _plan_strip(state, geometry, disc, left)
                     while slots:
-                        slot = first_lane(slots)
+                        slot = trailing_zeros(slots)
                         slots &= slots - 1
                         own = slot * LANES
                         top = int(_read(state, TOP + slot))
@@ -166,7 +169,7 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool) -> Callable[..., in
             ended = busy & _step(state, sums, geometry, stopping)
             busy &= ~ended
             while ended:
-                slot = first_lane(ended)
+                slot = trailing_zeros(ended)
                 ended &= ended - 1
                 n_steps += int(state[AGE + slot])
                 for band in range(n_bands):
@@ -182,21 +185,20 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool) -> Callable[..., in
     return jit(climb)
 
 
-@jit
-def _aligned_zeros(first: int, second: int) -> tuple[Floats, Floats]:
-    """Return two arrays of zeros whose vectors do not straddle cache lines."""
-    room = np.zeros(first + second + LANES, np.float32)
-    skip = (LANES - np.int64(room.ctypes.data) // 4 % LANES) % LANES
-    return room[skip : skip + first], room[skip + first : skip + first + second]
+def new_room(n_bands: int) -> tuple[Singles, Singles]:
+    """Return the state and the sums for one call of the loop."""
+    return aligned_zeros((VALUES + n_bands * LANES,)), aligned_zeros(
+        (SUM_VALUES + n_bands * BLOCK,)
+    )
 
 
 @jit(inline=True)
-def _read(state: Floats, index: int) -> np.float32:
+def _read(state: Singles, index: int) -> np.float32:
     return state[np.uint64(index)]  # Unsigned, to spare the test for a negative index.
 
 
 @jit(inline=True)
-def _begin_path(state: Floats, slot: int, geometry: Geometry, row: int, column: int) -> None:
+def _begin_path(state: Singles, slot: int, geometry: Geometry, row: int, column: int) -> None:
     plane = row // geometry.height if geometry.depth > 1 else 0
     row -= plane * geometry.height
     state[Z + slot] = state[Y + slot] = state[X + slot] = state[AGE + slot] = 0
@@ -206,7 +208,7 @@ def _begin_path(state: Floats, slot: int, geometry: Geometry, row: int, column: 
 
 
 @jit(inline=True)
-def _span(state: Floats, axis: int, squared: Vector, step: np.float32) -> tuple[Vector, Vector]:
+def _span(state: Singles, axis: int, squared: Vector, step: np.float32) -> tuple[Vector, Vector]:
     """Return the first and last pixels along an axis that are within a squared distance."""
     middle, half = load(state, axis), sqrt(maximum(squared, 0.0)) * (np.float32(1) / step)
     first = maximum(-floor(half - middle), load(state, FIRST_Z + axis))
@@ -214,7 +216,7 @@ def _span(state: Floats, axis: int, squared: Vector, step: np.float32) -> tuple[
 
 
 @jit(inline=True)
-def _plan_strip(state: Floats, geometry: Geometry, disc: Vector, left: Vector) -> None:
+def _plan_strip(state: Singles, geometry: Geometry, disc: Vector, left: Vector) -> None:
     """Work out which rows of the strip that begins at `left` can touch each slot's window."""
     dx = left - load(state, X)
     gap = maximum(maximum(dx, (1 - LANES) - dx), 0.0)
@@ -242,7 +244,7 @@ def _add(counts_only: bool, inside: Vector, total: Vector, weight: Vector, term:
 
 
 @jit(inline=True)
-def _collect(sums: Floats, block: int) -> Vector:
+def _collect(sums: Singles, block: int) -> Vector:
     """Return each slot's sum, and clear it."""
     result = totals(sums, block)
     for slot in range(LANES):
@@ -251,7 +253,7 @@ def _collect(sums: Floats, block: int) -> Vector:
 
 
 @jit(inline=True)
-def _step(state: Floats, sums: Floats, geometry: Geometry, stopping: Stopping) -> int:
+def _step(state: Singles, sums: Singles, geometry: Geometry, stopping: Stopping) -> int:
     """Move every slot to its window's mean, and return the bits of those whose path ends."""
     mass = _collect(sums, SUM_WEIGHT)
     share = select(mass > 1e-30, 1.0 / mass, 0.0)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from modeseek.core.kernels import FLAT, GAUSSIAN
 from modeseek.core.stopping import Stopping
 from modeseek.image.bandwidths import Bandwidths
-from modeseek.image.paths import Geometry, compile_climb
+from modeseek.image.paths import Geometry, compile_climb, new_room
 from modeseek.image.prepared import PreparedImage
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
@@ -92,7 +92,9 @@ def filter_image(
     values = image.values.reshape(n_bands, -1).copy()
     shifts = np.zeros((len(image.shape) if keep_shifts else 0, n_pixels), np.float32)
     n_steps = pool.map(
-        lambda *span: climb(grid, geometry, stopping, 1 / scales, values, shifts, *span),
+        lambda *span: climb(
+            grid, geometry, stopping, 1 / scales, values, shifts, new_room(n_bands), *span
+        ),
         n_pixels,
         int(np.clip(1e8 / work, LANES, 8192)),
         "Smoothing",
@@ -102,16 +104,17 @@ def filter_image(
 
 def halo(image: PreparedImage, spatial_bandwidth: float, kernel: int = FLAT) -> tuple[int, ...]:
     """Return how many pixels away, along each of the user's axes, a path can read."""
-    distance = (MAX_TRAVEL + _reach(kernel)[0]) * spatial_bandwidth * _RIM
+    distance = (MAX_TRAVEL + window_reach(kernel)[0]) * spatial_bandwidth * _RIM
     return tuple(math.ceil(distance / step) for step in image.spacing[-len(image.shape) :])
 
 
-def _reach(kernel: int) -> tuple[float, float]:
+def window_reach(kernel: int) -> tuple[float, float]:
+    """Return how many bandwidths a window reaches, in space and in range."""
     return _GAUSSIAN_REACH if kernel == GAUSSIAN else (1.0, 1.0)
 
 
 def _window_size(image: PreparedImage, spatial_bandwidth: float, kernel: int) -> float:
-    across = 2 * _reach(kernel)[0] * spatial_bandwidth
+    across = 2 * window_reach(kernel)[0] * spatial_bandwidth
     sides = zip(image.valid.shape, image.spacing, strict=True)
     return math.prod(min(n, 1 + across / step) for n, step in sides)
 
@@ -119,7 +122,7 @@ def _window_size(image: PreparedImage, spatial_bandwidth: float, kernel: int) ->
 def _geometry(image: PreparedImage, spatial: float, range_: float, kernel: int) -> Geometry:
     slice_step, row_step, column_step = image.spacing
     radius = min(max(spatial / column_step, 1e-6), 1e9)
-    spatial_reach, range_reach = _reach(kernel)
+    spatial_reach, range_reach = window_reach(kernel)
     lengths = (
         slice_step / column_step,
         row_step / column_step,

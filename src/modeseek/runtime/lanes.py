@@ -53,13 +53,3 @@ def totals(_: Any, array: Any, index: Any) -> Any:
         return vectors[0]
 
     return (_vector(array, index), generate) if _is_packed(array) else None
-
-
-@intrinsic
-def first_lane(_: Any, lanes: Any) -> Any:
-    """Return the number of the lowest bit that is set; ``lanes &= lanes - 1`` then clears it."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.cttz(values[0], ir.IntType(1)(1))
-
-    return types.int64(types.int64), generate

@@ -1,0 +1,171 @@
+"""Checking the options of each segmentation method, and running it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from modeseek.api.image_input import Source, positive_numbers, whole_number
+from modeseek.core.hierarchy import Hierarchy
+from modeseek.core.kernels import FLAT, kernel_named, spread
+from modeseek.image import hierarchical
+from modeseek.image.bandwidths import Bandwidths, choose_range_bandwidth, choose_spatial_bandwidth
+from modeseek.image.classic import segment_classic
+from modeseek.image.edges import edge_confidence
+from modeseek.image.prepared import PreparedImage
+from modeseek.runtime.pool import Pool
+
+Auto: TypeAlias = Literal["auto"]
+Schedule: TypeAlias = Sequence[float | tuple[float, ArrayLike]]
+
+# The options that each method takes, besides the common ones.
+_OPTIONS = {
+    "merging": {"scale", "n_regions"},
+    "hierarchical": {"scale", "n_regions", "schedule", "anisotropic"},
+    "classic": {"edge_confidence", "min_support"},
+}
+_MIN_SIZE = 20
+
+
+class Window(NamedTuple):
+    """The kernel, and the bandwidths that the user gave, in working units; None is automatic."""
+
+    kernel: int
+    spatial: float | None
+    range: NDArray[np.float64] | None
+
+    def bandwidths(self, image: PreparedImage, growth: float = 1.0) -> Bandwidths:
+        """Choose those that are missing: `growth` times what suits a single pass."""
+        spatial, range_ = self.spatial, self.range
+        if spatial is None:
+            spatial = growth * self._like_flat(len(image.shape)) * choose_spatial_bandwidth(image)
+        if range_ is None:
+            range_ = growth * self._like_flat(len(image.values)) * choose_range_bandwidth(image)
+        return Bandwidths(spatial, range_)
+
+    def _like_flat(self, n_dims: int) -> float:
+        return spread(FLAT, n_dims) / spread(self.kernel, n_dims)
+
+
+def read_window(source: Source, spatial: Any, range_: Any, kernel: Any) -> Window:
+    """Check the bandwidths and the kernel."""
+    return Window(
+        FLAT if kernel == "auto" else kernel_named(kernel),
+        None if _is_auto(spatial) else _read_spatial("spatial_bandwidth", spatial),
+        None if _is_auto(range_) else _read_range("range_bandwidth", range_, source),
+    )
+
+
+def check_method(method: Any, **options: Any) -> None:
+    """Refuse an unknown method, or an option that is set and belongs to another."""
+    if not isinstance(method, str) or method not in _OPTIONS:
+        raise ValueError(f"method must be one of {', '.join(map(repr, _OPTIONS))}, not {method!r}.")
+    for name, value in options.items():
+        if value is not None and value is not False and name not in _OPTIONS[method]:
+            owners = " or ".join(repr(other) for other, own in _OPTIONS.items() if name in own)
+            raise ValueError(f"{name} is an option of method={owners}, not of {method!r}.")
+
+
+def read_min_size(min_size: Any, source: Source) -> int:
+    """Check the least region size. In a tiny image the default is less."""
+    if _is_auto(min_size):
+        return int(np.clip(source.pixels[..., 0].size // 100, 1, _MIN_SIZE))
+    return max(1, whole_number("min_size", min_size, 0))
+
+
+def run_classic(
+    source: Source, window: Window, pool: Pool, min_size: int, edges: Any, min_support: int | None
+) -> NDArray[np.int32]:
+    """Segment by the classic method."""
+    least_support = whole_number("min_support", min_support or 0, 0)
+    image = source.prepared(pool)
+    bandwidths = window.bandwidths(image)
+    if np.ndim(edges) or edges not in (True, False, None):
+        confidence = _read_confidence(edges, image)
+    else:
+        confidence = edge_confidence(image, bandwidths.range) if edges else None
+    if not image.valid.any():
+        return np.zeros(image.shape, np.int32)
+    return segment_classic(
+        image,
+        bandwidths,
+        pool,
+        kernel=window.kernel,
+        min_size=min_size,
+        min_support=least_support,
+        confidence=confidence,
+    )
+
+
+def grow_tree(
+    source: Source,
+    window: Window,
+    pool: Pool,
+    method: str,
+    min_size: int,
+    schedule: Schedule | None,
+    anisotropic: bool,
+) -> tuple[Hierarchy, float]:
+    """Build a tree by either tree method; return it, and the scale at which `segment` cuts it."""
+    levels = None if schedule is None else _read_schedule(schedule, window, source)
+    image = source.prepared(pool)
+    if not image.valid.any():
+        return Hierarchy.from_merges(np.zeros(image.shape), [], [], first_label=1), 0.0
+    if method == "merging":
+        from modeseek.image.merging import DEFAULT_SCALE, merge_tree
+
+        bandwidths = window.bandwidths(image)
+        return merge_tree(
+            image, bandwidths, pool, kernel=window.kernel, min_size=min_size
+        ), DEFAULT_SCALE
+
+    adaptive = levels is None and window.range is None
+    if levels is None:
+        final = window.bandwidths(image, hierarchical.GROWTH)
+        levels = hierarchical.geometric_schedule(image, final)
+    options = hierarchical.Options(window.kernel, min_size, bool(anisotropic), adaptive)
+    tree = hierarchical.hierarchical_tree(image, levels, options, pool)
+    return tree, tree.level_scales[-1]
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _read_spatial(name: str, value: Any) -> float:
+    return positive_numbers(name, value, 1, "a positive number").item()
+
+
+def _read_range(name: str, value: Any, source: Source) -> NDArray[np.float64]:
+    expected = f"a positive number, or one for each band ({source.n_bands})"
+    bandwidths = positive_numbers(name, value, source.n_bands, expected)
+    return bandwidths if source.encoding.color_space else bandwidths / source.encoding.unit
+
+
+def _read_schedule(schedule: Any, window: Window, source: Source) -> list[Bandwidths]:
+    if window.spatial is not None or window.range is not None:
+        raise ValueError("Give either a schedule or the final bandwidths, not both.")
+    entries = list(schedule) if np.iterable(schedule) else []
+    pairs = [tuple(entry) if np.iterable(entry) else (entry, entry) for entry in entries]
+    if not pairs or any(len(pair) != 2 for pair in pairs):
+        raise ValueError(
+            f"schedule must list numbers or (spatial, range) pairs, not {schedule!r}."
+        )
+    name = "Each bandwidth in schedule"
+    levels = [Bandwidths(_read_spatial(name, a), _read_range(name, b, source)) for a, b in pairs]
+    if any(b.spatial < a.spatial or np.any(b.range < a.range) for a, b in pairwise(levels)):
+        raise ValueError(f"The bandwidths in schedule must never fall, as they do in {schedule!r}.")
+    return levels
+
+
+def _read_confidence(edges: Any, image: PreparedImage) -> NDArray[np.float32]:
+    confidence = np.asarray(edges)
+    if confidence.dtype.kind in "buif" and confidence.shape == image.shape:
+        confidence = np.where(image.valid, confidence.reshape(image.valid.shape), 0)
+        if np.all((confidence >= 0) & (confidence <= 1)):
+            return confidence.astype(np.float32)
+    raise ValueError(
+        f"edge_confidence must be True, False, or an array of shape {image.shape} from 0 to 1."
+    )

@@ -1,0 +1,304 @@
+"""Smoothing and segmenting images."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from modeseek.api.image_input import ChannelAxis, ColorSpace, read_image, whole_number
+from modeseek.api.image_methods import (
+    Auto,
+    Schedule,
+    check_method,
+    grow_tree,
+    read_min_size,
+    read_window,
+    run_classic,
+)
+from modeseek.core.hierarchy import Hierarchy
+from modeseek.core.kernels import KernelName
+from modeseek.image.prepared import restore
+from modeseek.image.smoothing import STOPPING, filter_image
+from modeseek.image.table import measure_regions
+from modeseek.runtime.pool import open_pool
+from modeseek.runtime.progress import Progress
+
+
+def smooth(
+    image: ArrayLike,
+    spatial_bandwidth: float | Auto = "auto",
+    range_bandwidth: ArrayLike | Auto = "auto",
+    *,
+    color_space: ColorSpace = "auto",
+    max_iter: int = STOPPING.max_iter,
+    kernel: KernelName | Auto = "auto",
+    channel_axis: ChannelAxis = "auto",
+    mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = False,
+) -> NDArray[Any]:
+    """Flatten noise and texture, and keep edges sharp.
+
+    Each pixel takes the value of the mode that it climbs to, among nearby pixels of like value.
+
+    Parameters
+    ----------
+    image : array
+        2-d or 3-d, with any number of bands, of any real dtype.
+    spatial_bandwidth : float or "auto"
+        The window's radius in pixels, or in the units of `spacing`. Larger flattens wider areas,
+        and the time grows with the window's area.
+    range_bandwidth : float, one float for each band, or "auto"
+        The window's radius in value, in the units of `color_space` (L* runs from 0 to 100).
+        Steps higher than it survive. "auto" follows the image's noise and contrast.
+    color_space : {"auto", "lab", "luv", None}
+        Where values are compared. "auto" is L*a*b* for 8-bit RGB, and otherwise None: the image's
+        own values. With a colour space, a fourth channel is alpha, and masks where it is 0.
+    max_iter : int
+        The most steps that a pixel takes. Most rest well before the default; 5 is quicker, and
+        flattens less.
+    kernel : {"auto", "flat", "gaussian", "biweight", "triweight"}
+        "auto" is flat. The Gaussian's bandwidths are standard deviations.
+    channel_axis : int, None or "auto"
+        "auto" takes a 2-d array for grey, and otherwise the last axis. None means there is no such
+        axis, which makes a 3-d array a volume.
+    mask : array of bool, optional
+        True where the image holds data. Other pixels, and those with a NaN or an infinity, pull on
+        nothing and keep their values.
+    spacing : float or one float for each spatial axis, optional
+        The size of a pixel or voxel.
+    n_jobs : int, optional
+        The number of threads; by default, every core allowed. It never changes the result.
+    progress : bool or callable
+        True draws a bar on a terminal. A function is given each stage's name and share done.
+
+    Returns
+    -------
+    ndarray
+        With the input's shape, dtype and colour space.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> smooth(np.array([[10, 14, 12, 90, 94]], np.uint8), 4, 20)
+    array([[12, 12, 12, 92, 92]], dtype=uint8)
+    """
+    source = read_image(image, color_space, channel_axis, mask, spacing)
+    window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
+    stopping = STOPPING._replace(max_iter=whole_number("max_iter", max_iter, 1))
+    with open_pool(n_jobs, progress) as pool:
+        prepared = source.prepared(pool)
+        prepared = filter_image(
+            prepared, window.bandwidths(prepared), pool, kernel=window.kernel, stopping=stopping
+        ).image
+        pixels = source.pixels.copy()
+        bands = pixels.reshape(-1, pixels.shape[-1])[:, : source.n_bands]
+        restore(prepared, source.encoding, bands, pool)
+    axis = source.channel_axis
+    result = np.ascontiguousarray(pixels[..., 0] if axis is None else np.moveaxis(pixels, -1, axis))
+    if isinstance(image, np.ma.MaskedArray):
+        return np.ma.array(result, mask=image.mask.copy(), fill_value=image.fill_value)
+    return result
+
+
+def segment(
+    image: ArrayLike,
+    spatial_bandwidth: float | Auto = "auto",
+    range_bandwidth: ArrayLike | Auto = "auto",
+    *,
+    method: Literal["merging", "hierarchical", "classic"] = "merging",
+    min_size: int | Auto = "auto",
+    n_regions: int | None = None,
+    scale: float | None = None,
+    schedule: Schedule | None = None,
+    anisotropic: bool = False,
+    edge_confidence: bool | ArrayLike = False,
+    min_support: int | None = None,
+    color_space: ColorSpace = "auto",
+    kernel: KernelName | Auto = "auto",
+    channel_axis: ChannelAxis = "auto",
+    mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = False,
+) -> NDArray[np.int32]:
+    """Divide an image into connected regions.
+
+    Parameters
+    ----------
+    image, spatial_bandwidth, range_bandwidth
+        As in `smooth`. Larger bandwidths give fewer regions. For "hierarchical" they are those of
+        the last level, and an automatic range bandwidth differs from region to region.
+    method : {"merging", "hierarchical", "classic"}
+        "merging" joins mean shift regions much as people divide a picture. "hierarchical" clusters
+        the modes again at growing bandwidths (Tang et al. 2009), and keeps more detail. "classic"
+        is one pass (Comaniciu and Meer 2002).
+    min_size : int or "auto"
+        Regions with fewer pixels join a neighbour. "auto" is 20, or less in a tiny image.
+    n_regions : int, optional
+        How many regions to cut the tree into; fewer come back if it has fewer leaves. Not for
+        "classic".
+    scale : float, optional
+        Where to cut the tree instead, from 0 (finest) to 1 (one region). Not for "classic".
+    schedule, anisotropic
+        For "hierarchical": see `segment_tree`.
+    edge_confidence : bool or array
+        For "classic": keep faint but clear edges, as in MR images. True measures them; an array
+        gives each pixel's confidence of being an edge, from 0 to 1.
+    min_support : int, optional
+        For "classic": merge away each region that has no mode which this many pixels reach. About
+        30 removes the slivers along edges.
+    color_space, kernel, channel_axis, mask, spacing, n_jobs, progress
+        As in `smooth`.
+
+    Returns
+    -------
+    ndarray of int32
+        A label for each pixel, consecutive from 1, with 0 where it is masked.
+
+    See Also
+    --------
+    segment_tree : Every scale at once.
+    region_table : Each region's size, place and mean.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> segment(np.array([[10, 14, 12, 90, 94]], np.uint8), 4, 20, method="classic")
+    array([[1, 1, 1, 2, 2]], dtype=int32)
+    """
+    check_method(
+        method,
+        n_regions=n_regions,
+        scale=scale,
+        schedule=schedule,
+        anisotropic=bool(anisotropic),
+        edge_confidence=edge_confidence,
+        min_support=min_support,
+    )
+    if n_regions is not None and scale is not None:
+        raise ValueError("Give either n_regions or scale, not both.")
+    if scale is not None and not (isinstance(scale, float | int | np.number) and 0 <= scale <= 1):
+        raise ValueError(f"scale must be from 0 to 1, not {scale!r}. For a count, use n_regions.")
+    count = None if n_regions is None else whole_number("n_regions", n_regions, 1)
+    source = read_image(image, color_space, channel_axis, mask, spacing)
+    window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
+    least = read_min_size(min_size, source)
+    with open_pool(n_jobs, progress) as pool:
+        if method == "classic":
+            return run_classic(source, window, pool, least, edge_confidence, min_support)
+        tree, default = grow_tree(source, window, pool, method, least, schedule, anisotropic)
+    if count is not None and tree.n_leaves:
+        return tree.cut(n_clusters=min(count, tree.n_leaves))
+    return tree.cut(default if scale is None else scale)
+
+
+def segment_tree(
+    image: ArrayLike,
+    spatial_bandwidth: float | Auto = "auto",
+    range_bandwidth: ArrayLike | Auto = "auto",
+    *,
+    method: Literal["merging", "hierarchical"] = "merging",
+    min_size: int | Auto = "auto",
+    schedule: Schedule | None = None,
+    anisotropic: bool = False,
+    color_space: ColorSpace = "auto",
+    kernel: KernelName | Auto = "auto",
+    channel_axis: ChannelAxis = "auto",
+    mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = False,
+) -> Hierarchy:
+    """Segment an image at every scale, so that trying another costs next to nothing.
+
+    Parameters
+    ----------
+    image, spatial_bandwidth, range_bandwidth, method, min_size
+        As in `segment`, except that "classic" makes no tree.
+    schedule : sequence, optional
+        For "hierarchical", in place of the bandwidths: those of each level, never falling, as
+        (spatial, range) pairs or one number for both. By default five levels grow 2.5-fold.
+    anisotropic : bool
+        For "hierarchical": stretch the kernels along thin structures, such as wires and vessels,
+        so that they stay in one piece.
+    color_space, kernel, channel_axis, mask, spacing, n_jobs, progress
+        As in `smooth`.
+
+    Returns
+    -------
+    Hierarchy
+        Its cuts are labels as from `segment`. For "hierarchical", ``level_scales`` says where to
+        cut for each level; above the last, the most alike neighbours join.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> steps = np.array([[0, 0, 30, 30, 200, 200]], np.uint8)
+    >>> segment_tree(steps, 4, 20, method="hierarchical").cut(n_clusters=2)
+    array([[1, 1, 1, 1, 2, 2]], dtype=int32)
+    """
+    check_method(method, schedule=schedule, anisotropic=bool(anisotropic))
+    if method not in ("merging", "hierarchical"):
+        raise ValueError(f"method={method!r} makes no tree: use 'merging' or 'hierarchical'.")
+    source = read_image(image, color_space, channel_axis, mask, spacing)
+    window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
+    least = read_min_size(min_size, source)
+    with open_pool(n_jobs, progress) as pool:
+        return grow_tree(source, window, pool, method, least, schedule, anisotropic)[0]
+
+
+def region_table(
+    image: ArrayLike,
+    labels: ArrayLike,
+    *,
+    channel_axis: ChannelAxis = "auto",
+    mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
+) -> dict[str, NDArray[Any]]:
+    """Measure each region. ``pandas.DataFrame`` takes the result as it is.
+
+    Parameters
+    ----------
+    image : array
+        The values to measure. They need not be those that were segmented.
+    labels : array of int
+        One for each pixel. Label 0 is left out, as are masked pixels and those with a NaN.
+    channel_axis, mask, spacing
+        As in `smooth`, except that "auto" follows the shape of `labels`.
+
+    Returns
+    -------
+    dict of ndarray
+        Columns of equal length, with a row for each region, in the order of the labels:
+
+        - ``label`` and ``n_pixels``;
+        - ``area`` (``volume`` in 3-d) and ``centroid_y``, ``centroid_x``, in the units of
+          `spacing`, from the centre of the first pixel;
+        - ``min_y``, ``min_x``, ``max_y``, ``max_x``: the first and last row and column;
+        - ``mean`` and ``std``, in the image's own values; with several bands ``mean_0``,
+          ``mean_1``, ... and ``std_0``, ``std_1``, ...
+
+        A volume has ``z`` columns too.
+
+    Examples
+    --------
+    >>> table = region_table([[10, 14, 90]], [[1, 1, 2]])
+    >>> table["n_pixels"], table["mean"]
+    (array([2, 1]), array([12., 90.]))
+    """
+    names, shape = np.asarray(labels), np.shape(image)
+    if names.dtype.kind not in "ui":
+        raise TypeError(f"labels must be whole numbers, not {names.dtype}.")
+    if channel_axis == "auto":
+        channel_axis = None if len(shape) == names.ndim else -1
+    source = read_image(image, None, channel_axis, mask, spacing)
+    if names.shape != source.pixels.shape[:-1]:
+        raise ValueError(
+            f"labels of shape {names.shape} do not fit an image of shape {shape} "
+            f"with channel_axis={channel_axis}."
+        )
+    if names.min() < 0:
+        raise ValueError(f"labels must be 0 (masked) or above, not {names.min()}.")
+    return measure_regions(source.pixels, names, source.spacing, source.mask)

@@ -1,0 +1,161 @@
+"""Weighted centres: the modes that pixels reach, and then the modes of those modes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.core.arrays import Floats
+from modeseek.core.merge import MERGE_RADIUS, absorb
+from modeseek.image.bandwidths import Bandwidths
+from modeseek.image.prepared import PreparedImage
+from modeseek.image.regions import Labels, relabel
+from modeseek.image.smoothing import Filtered
+from modeseek.runtime.jit import jit
+from modeseek.runtime.pool import Pool
+from modeseek.runtime.vector import FAR
+
+_CHUNK = 1 << 18
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Centers(NamedTuple):
+    """Groups of pixels, a column for each.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n,)
+        Pixel counts.
+    positions : ndarray of shape (n_dims, n)
+        In the units of the spacing.
+    values : ndarray of shape (n_bands, n)
+    scatter : ndarray of shape (n,)
+        How far the pixels' values were from their modes: a mean square, in the first bandwidths.
+    shapes : ndarray of shape (n_dims**2, n) or (0, n)
+        The covariance of the thin structure that a centre lies on, over its trace; else zeros.
+    """
+
+    weights: Floats
+    positions: Floats
+    values: Floats
+    scatter: Floats
+    shapes: Floats
+
+
+def gather_modes(
+    image: PreparedImage, filtered: Filtered, bandwidths: Bandwidths, pool: Pool
+) -> tuple[Labels, Centers]:
+    """Merge the ends of the pixels' paths into centres; return each pixel's, and the centres.
+
+    Ends that share a cell of half a bandwidth are pooled first, which leaves few to compare.
+    """
+    n_bands, n_dims = len(image.values), len(image.shape)
+    spacing = np.array(image.spacing[-n_dims:])
+    sides = np.append(bandwidths.spatial / spacing, bandwidths.range / math.sqrt(n_bands)) / 2
+    cells = np.empty(image.valid.size, np.int32)
+    starts, ends = (x.values.reshape(n_bands, -1) for x in (image, filtered.image))
+
+    def pool_ends(start: int, stop: int) -> Floats:
+        sums = np.empty((stop - start, n_dims + n_bands + 2))
+        paths = _Paths(starts, ends, filtered.shifts, *image.valid.shape[1:], 1 / bandwidths.range)
+        return sums[: _bin_ends(paths, 1 / sides, start, stop, cells, sums)].T.copy()
+
+    chunks = pool.map(pool_ends, len(cells), _CHUNK)
+    firsts = np.cumsum([0] + [chunk.shape[1] for chunk in chunks]).tolist()
+    for index, first in enumerate(firsts[1:-1], 1):
+        own = cells[index * _CHUNK : (index + 1) * _CHUNK]
+        np.add(own, first, out=own, where=own >= 0)
+    sums = np.concatenate(chunks, axis=1)
+    del chunks
+    sums[:-1] /= sums[-1]
+    sums[:n_dims] *= spacing[:, None]
+    pooled = Centers(sums[-1], sums[:n_dims], sums[n_dims:-2], sums[-2], sums[:0])
+    parents, centers = merge_centers(pooled, bandwidths)
+    relabel(cells, parents)
+    return cells.reshape(image.valid.shape), centers
+
+
+def joint_points(centers: Centers, bandwidths: Bandwidths) -> list[Floats]:
+    """Return the centres' coordinates in bandwidths: position, value, and whether they are thin."""
+    rows = [*centers.positions / bandwidths.spatial, *centers.values / bandwidths.range[:, None]]
+    # Thin structures lie out of reach of their surroundings, along an axis of their own.
+    return [*rows, 2.0 * centers.shapes.any(axis=0)] if len(centers.shapes) else rows
+
+
+def merge_centers(centers: Centers, bandwidths: Bandwidths) -> tuple[Labels, Centers]:
+    """Merge centres within half a bandwidth, heaviest first; return the parents and centres."""
+    heaviest = centers.weights.max(initial=0)
+    # NumPy sorts 16-bit keys by radix.
+    keys = (heaviest - centers.weights).astype(np.uint16 if heaviest < 1 << 16 else np.int64)
+    order = np.argsort(keys, kind="stable")
+    points = np.column_stack(joint_points(centers, bandwidths)).take(order, axis=0)
+    survivors = np.empty(len(order), np.intp)
+    survivors[order] = order[absorb(points.clip(-FAR, FAR, out=points), MERGE_RADIUS)]
+    parents = (np.cumsum(survivors == np.arange(len(order))) - 1)[survivors]
+    weights = np.bincount(parents, centers.weights)
+
+    def pooled(rows: Floats) -> Floats:
+        sums = [np.bincount(parents, row * centers.weights) for row in np.atleast_2d(rows)]
+        return np.reshape(sums, (*rows.shape[:-1], len(weights))) / weights
+
+    return parents.astype(np.int32), Centers(weights, *map(pooled, centers[1:]))
+
+
+class _Paths(NamedTuple):
+    starts: NDArray[np.float32]
+    ends: NDArray[np.float32]
+    shifts: NDArray[np.float32]
+    height: int
+    width: int
+    per_bandwidth: Floats
+
+
+@jit
+def _bin_ends(
+    paths: _Paths, per_side: Floats, start: int, stop: int, cells: Labels, sums: Floats
+) -> int:
+    """Add up position, value, scatter and count in each lattice cell; return how many are used.
+
+    A cell is known by a 64-bit hash of its coordinates.
+    """
+    n_dims, n_bands = len(paths.shifts), len(paths.ends)
+    n_bits = 1 + int(math.log2(stop - start) + 1)
+    table = np.zeros(1 << n_bits, np.int32)  # Cell numbers, from 1.
+    keys = np.empty(stop - start + 1, np.uint64)
+    end, place = np.empty(n_dims + n_bands + 2), np.empty(3, np.int64)
+    row, place[2] = divmod(start, paths.width)
+    place[0], place[1] = divmod(row, paths.height)
+    n_cells = 0
+    for offset in range(stop - start):
+        pixel = np.uint64(start + offset)
+        cells[pixel] = -1
+        if not np.isnan(paths.starts[0, pixel]):
+            key, scatter = np.uint64(1), 0.0
+            for axis in range(n_dims):
+                end[axis] = place[3 - n_dims + axis] + np.float64(paths.shifts[axis, pixel])
+            for band in range(n_bands):
+                end[n_dims + band] = value = paths.ends[band, pixel]
+                scatter += ((value - paths.starts[band, pixel]) * paths.per_bandwidth[band]) ** 2
+            for axis in range(n_dims + n_bands):
+                digits = np.float64(np.floor(end[axis] * per_side[axis]) + 0.5).view(np.uint64)
+                key = (key ^ (key >> np.uint64(29)) ^ digits ^ (digits >> np.uint64(32))) * _MIXER
+            end[-2], end[-1] = scatter, 1.0
+
+            slot = key >> np.uint64(64 - n_bits)
+            while table[slot] and keys[table[slot]] != key:
+                slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
+            if not table[slot]:
+                for column in range(len(end)):
+                    sums[n_cells, column] = 0
+                n_cells += 1
+                table[slot], keys[n_cells] = n_cells, key
+            cells[pixel] = cell = table[slot] - 1
+            for column in range(len(end)):
+                sums[np.uint32(cell), column] += end[column]
+
+        place[2] += 1
+        if place[2] == paths.width:
+            place[1], place[2] = (place[1] + 1) % paths.height, 0
+            place[0] += place[1] == 0
+    return n_cells

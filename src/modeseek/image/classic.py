@@ -1,0 +1,78 @@
+"""Classic mean shift segmentation (Comaniciu and Meer 2002): filter, fuse, close, prune."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.image.bandwidths import Bandwidths
+from modeseek.image.centers import gather_modes
+from modeseek.image.edges import EDGE, Borders
+from modeseek.image.prepared import PreparedImage
+from modeseek.image.regions import (
+    Labels,
+    Regions,
+    absorb_weak,
+    connect,
+    describe,
+    gaps,
+    join,
+    relabel,
+)
+from modeseek.image.smoothing import filter_image
+from modeseek.runtime.pool import Pool
+
+FUSION = 1 / 8
+"""Touching pixels fuse if, once filtered, they differ by under this many range bandwidths."""
+
+CLOSURE = 1 / 2
+"""Touching regions join if their means are closer than this many range bandwidths."""
+
+
+def segment_classic(
+    image: PreparedImage,
+    bandwidths: Bandwidths,
+    pool: Pool,
+    *,
+    kernel: int,
+    min_size: int,
+    min_support: int = 0,
+    confidence: NDArray[np.float32] | None = None,
+) -> Labels:
+    """Return labels from 1, with 0 for masked pixels.
+
+    Edges in the `confidence` map carry no weight and are not crossed. A region is merged away if
+    none of its pixels reaches a mode that `min_support` pixels do.
+    """
+    weights = None if confidence is None else 1 - confidence
+    filtered = filter_image(
+        image, bandwidths, pool, kernel=kernel, weights=weights, keep_shifts=min_support > 0
+    )
+    linkable = None if confidence is None else confidence < EDGE
+    labels = connect(filtered.image.values, FUSION * bandwidths.range, image.valid, linkable)
+    regions = describe(labels, filtered.image.values, bandwidths.range)
+    if min_support:
+        modes, centers = gather_modes(image, filtered, bandwidths, pool)
+    del filtered
+
+    regions, places = _close(regions, None if confidence is None else Borders(labels, confidence))
+    if min_support:
+        support = np.zeros(len(regions.sizes))
+        np.maximum.at(support, places[labels[image.valid]], centers.weights[modes[image.valid]])
+        regions, step = absorb_weak(regions, support, min_support, additive=False)
+        relabel(places, step)
+    relabel(places, absorb_weak(regions, regions.sizes, min_size, additive=True)[1])
+    relabel(labels, places, first_label=1)
+    return labels.reshape(image.shape)
+
+
+def _close(regions: Regions, borders: Borders | None) -> tuple[Regions, Labels]:
+    """Join all pairs that are alike at once, and again with the new means, until none is."""
+    places = np.arange(len(regions.sizes), dtype=np.int32)
+    while True:
+        pairs = borders.open_pairs() if borders else regions.pairs
+        links = np.compress(gaps(regions, pairs) < CLOSURE**2, pairs, axis=0)
+        if not len(links):
+            return regions, places
+        regions, step = join(regions, links)
+        relabel(places, step)
+        if borders:
+            borders.renumber(step)

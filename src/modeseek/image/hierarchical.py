@@ -1,0 +1,215 @@
+"""Hierarchical mean shift (Tang et al. 2009): cluster the centres again at growing bandwidths.
+
+Linking end points at a large bandwidth leaks along the channels that they form on ramps and weak
+edges. Climbing from weighted centres does not, and there are fewer of them at every level.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.core.arrays import Floats
+from modeseek.core.hierarchy import Hierarchy, Level
+from modeseek.image import shapes
+from modeseek.image.bandwidths import Bandwidths, pixel_size, widest_spatial_bandwidth
+from modeseek.image.centers import Centers, gather_modes, joint_points, merge_centers
+from modeseek.image.prepared import PreparedImage
+from modeseek.image.reclustering import climb_centers
+from modeseek.image.regions import (
+    Labels,
+    Regions,
+    absorb_weak,
+    connect,
+    describe,
+    gaps,
+    join,
+    relabel,
+    squared_distances,
+)
+from modeseek.image.smoothing import filter_image
+from modeseek.runtime.pool import Pool
+
+GROWTH = 2.5
+"""The ratio of the final bandwidths to the first, as in the paper's 8 to 20."""
+
+N_LEVELS = 5
+
+# Touching centres whose values are this close, in range bandwidths, lie in one flat area.
+_FLAT = 1 / 8
+# And touching parts of thin structures, this close, lie in one structure.
+_CONTINUED = 1 / 2
+_RANGE_FACTORS = (0.5, 2.0)
+
+
+class Options(NamedTuple):
+    """With `adaptive`, each centre's range bandwidth follows the scatter of its pixels."""
+
+    kernel: int
+    min_size: int
+    anisotropic: bool = False
+    adaptive: bool = False
+
+
+def geometric_schedule(image: PreparedImage, final: Bandwidths) -> list[Bandwidths]:
+    """Return the bandwidths of each level. The first stays small, as its cost is per pixel."""
+    spatial = np.clip(
+        final.spatial / GROWTH, 2 * pixel_size(image), widest_spatial_bandwidth(image)
+    )
+    growth = max(final.spatial / spatial, 1.0)
+    return [
+        Bandwidths(final.spatial / growth**below, final.range / GROWTH**below)
+        for below in np.linspace(1, 0, N_LEVELS).tolist()
+    ]
+
+
+def hierarchical_tree(
+    image: PreparedImage, schedule: Sequence[Bandwidths], options: Options, pool: Pool
+) -> Hierarchy:
+    """Build the tree. Its levels are the schedule's, and its regions are connected at every cut."""
+    labels, regions, owners, centers = _leaves(image, schedule[0], options, pool)
+    local_values = _in_bandwidths(centers, schedule[0])[owners]
+    thin = centers.shapes.any(axis=0)[owners]
+
+    # Each leaf keeps to one centre. Two touching leaves join when their centres meet or match.
+    pairs, places = regions.pairs.copy(), np.arange(len(owners), dtype=np.int32)
+    joins, memberships = [], []
+    levels = climb_levels(centers, schedule, options, pool)
+    for bandwidths, (parents, centers) in zip(schedule, levels, strict=True):
+        owners = parents[owners]
+        due = squared_distances(_in_bandwidths(centers, bandwidths), owners[pairs]) < _FLAT**2
+        if options.anisotropic:
+            growth = np.mean(bandwidths.range / schedule[0].range)
+            alike = squared_distances(local_values, pairs) < (_CONTINUED * growth) ** 2
+            due |= alike & thin[pairs[:, 0]] & thin[pairs[:, 1]]
+        links = pairs.compress(due, axis=0)
+        joins.append(links[np.argsort(squared_distances(local_values, links))])
+        regions, step = join(regions, places[links])
+        places = step[places]
+        memberships.append(step)
+        pairs = pairs.compress(places[pairs[:, 0]] != places[pairs[:, 1]], axis=0)
+
+    # The first level's joins are part of the leaves.
+    relabel(labels, memberships[0], first_label=1)
+    members = np.empty(len(regions.sizes), np.int32)
+    members[places] = np.arange(len(places))
+    neighbors = memberships[0][np.concatenate([*joins, members[_ward_order(regions)]])]
+    tree = Hierarchy.from_levels(
+        labels.reshape(image.shape),
+        [
+            Level((bandwidths.spatial, bandwidths.range), parents)
+            for bandwidths, parents in zip(schedule, [*memberships[1:], None], strict=True)
+        ],
+        first_label=1,
+        neighbors=neighbors,
+    )
+    return _with_even_scales(tree, [int(step.max()) + 1 for step in memberships])
+
+
+def climb_levels(
+    centers: Centers, schedule: Sequence[Bandwidths], options: Options, pool: Pool
+) -> Iterator[tuple[Labels, Centers]]:
+    """Yield each level's centres, and which of them each centre of the level below went to.
+
+    The first level is the one given. The last is repeated until no more centres merge.
+    """
+    yield np.arange(len(centers.weights), dtype=np.int32), centers
+    for index, bandwidths in enumerate(schedule[1:], 2):
+        parents, merged = _recluster(centers, bandwidths, options, pool)
+        while index == len(schedule) and len(merged.weights) < len(centers.weights):
+            centers = merged
+            step, merged = _recluster(centers, bandwidths, options, pool)
+            parents = step[parents]
+        centers = merged
+        pool.report("Clustering centres", index / len(schedule))
+        yield parents, centers
+
+
+def _recluster(
+    centers: Centers, bandwidths: Bandwidths, options: Options, pool: Pool
+) -> tuple[Labels, Centers]:
+    n_dims, n_bands = len(centers.positions), len(centers.values)
+    moves = climb_centers(
+        joint_points(centers, bandwidths),
+        n_dims,
+        centers.weights,
+        pool,
+        kernel=options.kernel,
+        stretches=shapes.stretches(centers) if options.anisotropic else None,
+        range_factors=_range_factors(centers) if options.adaptive else None,
+    )
+    ends = centers._replace(
+        positions=centers.positions + moves[:n_dims] * bandwidths.spatial,
+        values=centers.values + moves[n_dims : n_dims + n_bands] * bandwidths.range[:, None],
+    )
+    return merge_centers(ends, bandwidths)
+
+
+def _range_factors(centers: Centers) -> Floats:
+    """Widen the range bandwidth in textured regions, and narrow it in smooth ones."""
+    typical = np.average(centers.scatter, weights=centers.weights)
+    return np.clip(((centers.scatter + 1e-6) / (typical + 1e-6)) ** 0.5, *_RANGE_FACTORS)
+
+
+def _leaves(
+    image: PreparedImage, bandwidths: Bandwidths, options: Options, pool: Pool
+) -> tuple[Labels, Regions, Labels, Centers]:
+    """Split the pixels' clusters into connected pieces, and prune the small ones.
+
+    Returns the pixels' labels, the pieces, each piece's centre, and the centres.
+    """
+    filtered = filter_image(image, bandwidths, pool, kernel=options.kernel, keep_shifts=True)
+    modes, centers = gather_modes(image, filtered, bandwidths, pool)
+    smoothed = filtered.image
+    del filtered
+    if options.anisotropic:
+        centers = centers._replace(
+            shapes=shapes.measure_shapes(smoothed, centers, bandwidths, pool)
+        )
+    labels = connect(modes[None], np.ones(1), image.valid)
+    pieces = describe(labels, smoothed.values, bandwidths.range)
+    owners = np.empty(len(pieces.sizes) + 1, np.int32)  # Masked pixels write to the last.
+    for own_labels, own_modes in zip(
+        *(np.array_split(x.ravel(), 16) for x in (labels, modes)), strict=True
+    ):
+        owners[own_labels] = own_modes
+    del modes, smoothed
+
+    # A pruned leaf keeps the centre of its largest piece.
+    ranks = pieces.sizes.astype(np.int64) << 32 | owners[:-1]
+    regions, places = absorb_weak(pieces, pieces.sizes, options.min_size, additive=True)
+    largest = np.zeros(len(regions.sizes), np.int64)
+    np.maximum.at(largest, places, ranks)
+    relabel(labels, places)
+    return labels, regions, (largest & 0xFFFFFFFF).astype(np.int32), centers
+
+
+def _in_bandwidths(centers: Centers, bandwidths: Bandwidths) -> NDArray[np.float32]:
+    return np.ascontiguousarray((centers.values.T / bandwidths.range).clip(-1e18, 1e18), np.float32)
+
+
+def _ward_order(regions: Regions) -> Labels:
+    """List pairs that join the regions into one, those that add least squared error first."""
+    members, merges = np.arange(len(regions.sizes), dtype=np.int32), [regions.pairs[:0].copy()]
+    while len(regions.pairs):
+        first, second = regions.sizes[regions.pairs.T]
+        costs = gaps(regions) / (1 / first + 1 / second)
+        # A tenth of the regions a round is nearly one at a time, in few rounds.
+        count = min(1 + len(members) // 10, len(costs))
+        cheapest = np.argpartition(costs, count - 1)[:count]
+        links = regions.pairs[cheapest[np.argsort(costs[cheapest])]]
+        merges.append(members[links])
+        regions, step = join(regions, links)
+        members[step] = members.copy()
+        members = members[: len(regions.sizes)]
+    return np.concatenate(merges)
+
+
+def _with_even_scales(tree: Hierarchy, level_sizes: list[int]) -> Hierarchy:
+    """Let the number of regions fall by the same factor with each step of scale."""
+    logs = np.log(np.arange(tree.n_leaves, 0, -1))
+    scales = 1 - logs / logs[0] if len(logs) > 1 else logs
+    level_scales = tuple(scales[tree.n_leaves - size].item() for size in level_sizes)
+    return dataclasses.replace(tree, scales=scales[1:], level_scales=level_scales)

@@ -1,0 +1,307 @@
+"""Connected regions, their sizes and values, and joining those that touch.
+
+Pixels touch along faces: four in 2-d, six in 3-d. Labels here have shape (depth, height, width),
+count from 0 in the order of each region's first pixel, and are -1 where masked. No result depends
+on the order in which pixels or pairs are visited.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.core.union_find import number_sets, unite
+from modeseek.runtime.jit import jit
+
+Labels = NDArray[np.int32]
+
+# The bits that say a pixel is linked to the one before it along each axis.
+_BACK, _UP, _LEFT = 1, 2, 4
+_RECENT_PAIRS = 1 << 14
+# Sums of multiples of this are exact, so they are the same in any order.
+_GRAIN = 2.0**-12
+
+
+class Regions(NamedTuple):
+    """Each region's pixel count and sum of values, in range bandwidths; and the pairs that touch.
+
+    A pair may be listed more than once.
+    """
+
+    sizes: NDArray[np.int32]
+    sums: NDArray[np.float64]
+    pairs: NDArray[np.int32]
+
+
+def connect(
+    planes: NDArray[Any],
+    tolerances: NDArray[np.float64],
+    valid: NDArray[np.bool_],
+    linkable: NDArray[np.bool_] | None = None,
+) -> Labels:
+    """Label the groups of touching pixels that differ by under the tolerance in every plane.
+
+    A valid pixel that is not `linkable` stays on its own.
+    """
+    labels = np.empty(valid.shape, np.int32)
+    n_bands, _, height, width = planes.shape
+    _connect(
+        planes.reshape(n_bands, -1, width),
+        tolerances.astype(planes.dtype),
+        valid.reshape(-1, width),
+        (valid if linkable is None else valid & linkable).reshape(-1, width),
+        height,
+        labels.reshape(-1),
+    )
+    return labels
+
+
+def describe(labels: Labels, values: NDArray[np.float32], bandwidths: NDArray[Any]) -> Regions:
+    """Measure the regions, given the image's values and each band's range bandwidth."""
+    n_regions = int(labels.max()) + 1
+    sizes, sums = np.zeros(n_regions, np.int32), np.zeros((n_regions, len(values)))
+    _add_pixels(labels.ravel(), values.reshape(len(values), -1), 1 / bandwidths, sizes, sums)
+    return Regions(sizes, sums, touching_pairs(labels))
+
+
+def touching_pairs(labels: Labels) -> NDArray[np.int32]:
+    """List the pairs of regions that share a face, lower first, with few repeats."""
+    n_rows, width = labels.size // labels.shape[2], labels.shape[2]
+    step = 1 + (1 << 18) // width
+    room, found = np.empty((3 * min(step, n_rows) * width + 1, 2), np.int32), []
+    recent = np.full(_RECENT_PAIRS, -1)
+    for start in range(0, n_rows, step):
+        stop = min(start + step, n_rows)
+        n_pairs = _list_borders(
+            labels.reshape(-1, width), labels.shape[1], start, stop, recent, room
+        )
+        found.append(room[:n_pairs].copy())
+    return np.concatenate(found)
+
+
+def gaps(regions: Regions, pairs: NDArray[np.int32] | None = None) -> NDArray[np.float32]:
+    """Return the squared distance between the mean values of each pair, in range bandwidths."""
+    means = np.empty(regions.sums.shape, np.float32)
+    with np.errstate(over="ignore"):
+        np.divide(regions.sums, regions.sizes[:, None], out=means, casting="same_kind")
+    return squared_distances(means, regions.pairs if pairs is None else pairs)
+
+
+def squared_distances(points: NDArray[np.float32], pairs: NDArray[np.int32]) -> NDArray[np.float32]:
+    """Return the squared distance between the two rows of `points` that each pair names."""
+    distances = np.empty(len(pairs), np.float32)
+    _measure_pairs(points, pairs, distances)
+    return distances
+
+
+def link(n_items: int, pairs: NDArray[np.int32]) -> Labels:
+    """Return each item's group, when the pairs are joined."""
+    parents = np.arange(n_items, dtype=np.int32)
+    _unite_pairs(parents, pairs)
+    return number_sets(parents)
+
+
+def join(regions: Regions, links: NDArray[np.int32]) -> tuple[Regions, Labels]:
+    """Join the linked pairs; return the new regions and each old one's place among them.
+
+    The old regions' arrays are used up.
+    """
+    places = link(len(regions.sizes), links)
+    n_regions, n_pairs = _contract(regions, places, np.full(_RECENT_PAIRS, -1))
+    return Regions(*(x[:n_regions] for x in regions[:2]), regions.pairs[:n_pairs]), places
+
+
+def relabel(labels: NDArray[np.int32], places: Labels, first_label: int = 0) -> None:
+    """Replace each label with its place, in place, counting from `first_label`."""
+    _look_up(labels.reshape(-1), np.append(np.int32(-1), places) + np.int32(first_label))
+
+
+def absorb_weak(
+    regions: Regions, strengths: NDArray[Any], least: int, *, additive: bool
+) -> tuple[Regions, Labels]:
+    """Join each region whose strength is under `least` to its closest-valued neighbour.
+
+    If strengths are `additive`, weak regions may join one another until they are strong enough.
+    Otherwise they can only join a strong one. Returns what `join` does.
+    """
+    places, strengths = np.arange(len(strengths), dtype=np.int32), strengths.copy()
+    while (weak := strengths < least).any():
+        partners = np.full(len(weak), -1, np.int32)
+        _find_closest(regions.pairs, gaps(regions), weak, additive, partners)
+        joiners = np.flatnonzero(partners >= 0).astype(np.int32)
+        if not len(joiners):
+            break
+        regions, step = join(regions, np.column_stack([joiners, partners[joiners]]))
+        strengths = np.bincount(step, strengths if additive else np.where(weak, 0, strengths))
+        relabel(places, step)
+    return regions, places
+
+
+@jit
+def _connect(
+    lines: NDArray[Any],
+    tolerances: NDArray[Any],
+    valid: NDArray[np.bool_],
+    linkable: NDArray[np.bool_],
+    height: int,
+    labels: NDArray[np.int32],
+) -> None:
+    """Use `labels` first as each pixel's parent, which is never a later pixel."""
+    n_rows, width = valid.shape
+    links, above = np.zeros(width, np.uint8), np.zeros(width, np.uint8)
+    for row in range(n_rows):
+        links, above = above, links
+        for column in range(width):
+            links[column] = 0
+        _mark_links(lines, tolerances, linkable, row, row, 1, _LEFT, links)
+        if row % height:
+            _mark_links(lines, tolerances, linkable, row, row - 1, 0, _UP, links)
+        if row >= height:
+            _mark_links(lines, tolerances, linkable, row, row - height, 0, _BACK, links)
+        run = before = 0
+        for column in range(width):
+            pixel, own = row * width + column, links[column]
+            run = run if own & _LEFT else pixel
+            labels[pixel] = run
+            # A link that closes a square of links adds nothing.
+            if own & _UP and not (own & above[column] & _LEFT and before & _UP):
+                run = unite(labels, run, pixel - width)
+            if own & _BACK:
+                run = unite(labels, run, pixel - height * width)
+            before = own
+
+    n_regions = 0
+    for row in range(n_rows):
+        for column in range(width):
+            pixel = row * width + column
+            is_first = labels[pixel] == pixel
+            label = n_regions if is_first else labels[np.uint32(labels[pixel])]
+            labels[pixel] = label if valid[row, column] else -1
+            n_regions += is_first & valid[row, column]
+
+
+@jit(inline=True)
+def _mark_links(
+    lines: NDArray[Any],
+    tolerances: NDArray[Any],
+    linkable: NDArray[np.bool_],
+    row: int,
+    other: int,
+    shift: int,
+    bit: int,
+    links: NDArray[np.uint8],
+) -> None:
+    """Set `bit` where a pixel is like the one in the `other` row, `shift` columns to the left."""
+    marks, here, there = links[shift:], linkable[row, shift:], linkable[other]
+    for column in range(len(marks)):
+        marks[column] |= bit * (here[column] & there[column])
+    for band in range(len(lines)):
+        ours, theirs, tolerance = lines[band, row, shift:], lines[band, other], tolerances[band]
+        for column in range(len(marks)):
+            marks[column] &= 255 if abs(ours[column] - theirs[column]) < tolerance else 255 - bit
+
+
+@jit
+def _add_pixels(
+    labels: Labels,
+    values: NDArray[np.float32],
+    scales: NDArray[np.float64],
+    sizes: NDArray[np.int32],
+    sums: NDArray[np.float64],
+) -> None:
+    for pixel in range(len(labels)):
+        if labels[pixel] >= 0:
+            region = np.uint32(labels[pixel])
+            sizes[region] += 1
+            for band in range(len(values)):
+                sums[region, band] += np.rint(values[band, pixel] * scales[band] / _GRAIN) * _GRAIN
+
+
+@jit
+def _list_borders(
+    rows: Labels, height: int, start: int, stop: int, recent: NDArray[np.int64], pairs: Labels
+) -> int:
+    n_pairs = 0
+    for row in range(start, stop):
+        line = rows[row]
+        above = rows[row - 1] if row % height else line
+        behind = rows[row - height] if row >= height else line
+        left = line[0]
+        for column in range(len(line)):
+            own = line[column]
+            if (own != left) | (own != above[column]):
+                n_pairs = _list_pair(pairs, n_pairs, own, left, recent)
+                n_pairs = _list_pair(pairs, n_pairs, own, above[column], recent)
+            if own != behind[column]:
+                n_pairs = _list_pair(pairs, n_pairs, own, behind[column], recent)
+            left = own
+    return n_pairs
+
+
+@jit(inline=True)
+def _list_pair(pairs: Labels, n_pairs: int, a: int, b: int, recent: NDArray[np.int64]) -> int:
+    """Append a pair unless it was seen lately, without a branch; return the new length."""
+    low, high = min(a, b), max(a, b)
+    key, slot = (np.int64(low) << 32) | high, np.uint64((low * 97 + high) & (_RECENT_PAIRS - 1))
+    pairs[np.uint64(n_pairs), 0], pairs[np.uint64(n_pairs), 1] = low, high
+    is_new = (low != high) & (low >= 0) & (recent[slot] != key)
+    recent[slot] = key
+    return n_pairs + is_new
+
+
+@jit
+def _measure_pairs(points: NDArray[np.float32], pairs: Labels, out: NDArray[np.float32]) -> None:
+    for pair in range(len(pairs)):
+        a, b, distance = np.uint32(pairs[pair, 0]), np.uint32(pairs[pair, 1]), np.float32(0)
+        for axis in range(points.shape[1]):
+            distance += (points[a, axis] - points[b, axis]) ** 2
+        out[pair] = distance
+
+
+@jit
+def _unite_pairs(parents: Labels, pairs: Labels) -> None:
+    for pair in range(len(pairs)):
+        unite(parents, pairs[pair, 0], pairs[pair, 1])
+
+
+@jit
+def _contract(regions: Regions, places: Labels, recent: NDArray[np.int64]) -> tuple[int, int]:
+    """Work in place: a region's new number is never above its old one."""
+    sizes, sums, pairs = regions
+    n_regions = n_pairs = 0
+    for old in range(len(places)):
+        new = np.uint32(places[old])
+        is_first = places[old] == n_regions
+        sizes[new] = sizes[old] + (0 if is_first else sizes[new])
+        for band in range(sums.shape[1]):
+            sums[new, band] = sums[old, band] + (0.0 if is_first else sums[new, band])
+        n_regions += is_first
+    for pair in range(len(pairs)):
+        a, b = places[np.uint32(pairs[pair, 0])], places[np.uint32(pairs[pair, 1])]
+        n_pairs = _list_pair(pairs, n_pairs, a, b, recent)
+    return n_regions, n_pairs
+
+
+@jit
+def _look_up(labels: Labels, table: Labels) -> None:
+    for index in range(len(labels)):
+        labels[index] = table[np.uint32(labels[index] + 1)]
+
+
+@jit
+def _find_closest(
+    pairs: Labels,
+    costs: NDArray[np.float32],
+    weak: NDArray[np.bool_],
+    any_partner: bool,
+    out: Labels,
+) -> None:
+    """Give each weak region its cheapest partner; a tie goes to the lower number."""
+    best = np.empty(len(weak), np.float32)
+    for pair in range(len(pairs)):
+        for side in range(2):
+            own, other, cost = np.uint32(pairs[pair, side]), pairs[pair, 1 - side], costs[pair]
+            if not weak[own] or (weak[other] and not any_partner):
+                continue
+            if out[own] < 0 or cost < best[own] or (cost == best[own] and other < out[own]):
+                best[own], out[own] = cost, other

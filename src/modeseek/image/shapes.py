@@ -1,0 +1,120 @@
+"""Kernels shaped by local structure (after Wang, Thiesson, Xu and Cohen 2004).
+
+A centre is *thin* if the pixels of its colour around it lie along a line, or in a volume along a
+line or a sheet. Its spatial window is then stretched that way, keeping its area.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.core.arrays import Floats
+from modeseek.core.kernels import FLAT
+from modeseek.core.stopping import Stopping
+from modeseek.image.bandwidths import Bandwidths
+from modeseek.image.centers import Centers, joint_points
+from modeseek.image.prepared import PreparedImage
+from modeseek.image.reclustering import climb_centers
+from modeseek.runtime.jit import jit
+from modeseek.runtime.pool import Pool
+
+# How far to look for pixels of a centre's colour, in spatial and in range bandwidths.
+_SPATIAL_REACH, _RANGE_REACH = 1.5, 0.75
+# Ratios of longest to shortest deviation. Beside a straight edge it is under 2.
+_THIN, _MOST_ELONGATED = 2.75, 9.0
+
+
+def measure_shapes(
+    smoothed: PreparedImage, centers: Centers, bandwidths: Bandwidths, pool: Pool
+) -> Floats:
+    """Return `Centers.shapes`, from the positions of like pixels around each centre."""
+    n_dims, n_centers = centers.positions.shape
+    spacing = np.array(smoothed.spacing)
+    places = np.zeros((n_centers, 3))
+    places[:, -n_dims:] = centers.positions.T / spacing[-n_dims:]
+    radii = _SPATIAL_REACH * bandwidths.spatial / spacing
+    values = np.ascontiguousarray(centers.values.T, np.float32)
+    scales = (1 / (_RANGE_REACH * bandwidths.range)).astype(np.float32)
+    moments = np.zeros((n_centers, 4, 4))
+    pool.map(
+        lambda *span: _add_moments(smoothed.values, scales, radii, places, values, moments, *span),
+        n_centers,
+        2048,
+    )
+    moments /= np.maximum(moments[:, 3:, 3:], 1)
+    # A pixel is a box, with a variance of its own.
+    covariances = moments[:, :3, :3] - moments[:, :3, 3:] * moments[:, 3:, :3] + np.eye(3) / 12
+    covariances = (covariances * np.outer(spacing, spacing))[:, -n_dims:, -n_dims:]
+    variances = np.linalg.eigvalsh(covariances)
+    thin = _vote(variances[:, -1] > _THIN**2 * variances[:, 0], centers, bandwidths, pool)
+    return covariances.reshape(n_centers, -1).T * (thin / variances.sum(axis=1))
+
+
+def stretches(centers: Centers) -> Floats:
+    """Return the matrix that maps the unit ball to each centre's window."""
+    n_dims, n_centers = centers.positions.shape
+    matrices = np.tile(np.eye(n_dims), (n_centers, 1, 1))
+    thin = centers.shapes.any(axis=0)
+    variances, axes = np.linalg.eigh(centers.shapes.T[thin].reshape(-1, n_dims, n_dims))
+    lengths = np.sqrt(np.maximum(variances, variances[:, -1:] / _MOST_ELONGATED**2))
+    lengths /= lengths.prod(axis=1, keepdims=True) ** (1 / n_dims)
+    matrices[thin] = axes * lengths[:, None, :]
+    return matrices
+
+
+def _vote(
+    thin: NDArray[np.bool_], centers: Centers, bandwidths: Bandwidths, pool: Pool
+) -> NDArray[np.bool_]:
+    """Side with the like centres nearby, so that forks, bends and ends count as thin too."""
+    reach = Bandwidths(2 * _SPATIAL_REACH * bandwidths.spatial, _RANGE_REACH * bandwidths.range)
+    ballot = 1e-3  # An axis too short to affect who is within a window: one step takes its mean.
+    moves = climb_centers(
+        [*joint_points(centers, reach), ballot * thin],
+        len(centers.positions),
+        centers.weights,
+        pool,
+        kernel=FLAT,
+        stopping=Stopping(max_iter=1),
+    )
+    return thin + moves[-1] / ballot > 1 / 3
+
+
+@jit
+def _add_moments(
+    image: NDArray[np.float32],
+    scales: NDArray[np.float32],
+    radii: Floats,
+    places: Floats,
+    values: NDArray[np.float32],
+    moments: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Sum the outer products of (dz, dy, dx, 1) over the like pixels in each centre's ball."""
+    n_bands, depth, height, width = image.shape
+    distances = np.empty(width, np.float32)
+    for center in range(start, stop):
+        z, y, x = round(places[center, 0]), round(places[center, 1]), round(places[center, 2])
+        for dz in range(max(-int(radii[0]), -z), min(int(radii[0]) + 1, depth - z)):
+            for dy in range(max(-int(radii[1]), -y), min(int(radii[1]) + 1, height - y)):
+                slack = 1 - (dz / radii[0]) ** 2 - (dy / radii[1]) ** 2
+                if slack < 0:
+                    continue
+                half = int(radii[2] * math.sqrt(slack))
+                left, right = max(x - half, 0), min(x + half + 1, width)
+                for index in range(right - left):
+                    distances[index] = 0
+                for band in range(n_bands):
+                    line, value = image[band, z + dz, y + dy, left:right], values[center, band]
+                    for index in range(len(line)):
+                        distances[index] += ((line[index] - value) * scales[band]) ** 2
+                count = first = second = 0
+                for index in range(right - left):
+                    like, dx = distances[index] <= 1, left + index - x
+                    count, first, second = count + like, first + like * dx, second + like * dx * dx
+                sums, factors = (dz * count, dy * count, first, count), (dz, dy, 0, 1)
+                for row in range(4):
+                    for column in range(4):
+                        moments[center, row, column] += factors[row] * sums[column]
+                    moments[center, 2, row] += second if row == 2 else factors[row] * first
