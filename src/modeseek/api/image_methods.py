@@ -14,6 +14,7 @@ from modeseek.image import hierarchical
 from modeseek.image.bandwidths import Bandwidths, choose_range_bandwidth, choose_spatial_bandwidth
 from modeseek.image.classic import segment_classic
 from modeseek.image.edges import edge_confidence
+from modeseek.image.merging import DEFAULT_SCALE, merge_tree
 from modeseek.image.prepared import PreparedImage
 from modeseek.runtime.pool import Pool
 
@@ -68,15 +69,18 @@ def check_method(method: Any, **options: Any) -> None:
             raise ValueError(f"{name} is an option of method={owners}, not of {method!r}.")
 
 
-def read_min_size(min_size: Any, source: Source) -> int:
-    """Check the least region size. In a tiny image the default is less."""
-    if _is_auto(min_size):
-        return int(np.clip(source.pixels[..., 0].size // 100, 1, _MIN_SIZE))
-    return max(1, whole_number("min_size", min_size, 0))
+def read_min_size(min_size: Any) -> int | None:
+    """Check the least region size; None is automatic."""
+    return None if _is_auto(min_size) else max(1, whole_number("min_size", min_size, 0))
 
 
 def run_classic(
-    source: Source, window: Window, pool: Pool, min_size: int, edges: Any, min_support: int | None
+    source: Source,
+    window: Window,
+    pool: Pool,
+    min_size: int | None,
+    edges: Any,
+    min_support: int | None,
 ) -> NDArray[np.int32]:
     """Segment by the classic method."""
     least_support = whole_number("min_support", min_support or 0, 0)
@@ -93,7 +97,7 @@ def run_classic(
         bandwidths,
         pool,
         kernel=window.kernel,
-        min_size=min_size,
+        min_size=min_size or _usual_min_size(image),
         min_support=least_support,
         confidence=confidence,
     )
@@ -104,30 +108,38 @@ def grow_tree(
     window: Window,
     pool: Pool,
     method: str,
-    min_size: int,
+    min_size: int | None,
     schedule: Schedule | None,
     anisotropic: bool,
 ) -> tuple[Hierarchy, float]:
     """Build a tree by either tree method; return it, and the scale at which `segment` cuts it."""
     levels = None if schedule is None else _read_schedule(schedule, window, source)
     image = source.prepared(pool)
+    if method == "merging":
+        tree = merge_tree(
+            image,
+            pool,
+            spatial_bandwidth=window.spatial,
+            range_bandwidth=window.range,
+            kernel=window.kernel,
+            min_size=min_size,
+        )
+        return tree, DEFAULT_SCALE
     if not image.valid.any():
         return Hierarchy.from_merges(np.zeros(image.shape), [], [], first_label=1), 0.0
-    if method == "merging":
-        from modeseek.image.merging import DEFAULT_SCALE, merge_tree
-
-        bandwidths = window.bandwidths(image)
-        return merge_tree(
-            image, bandwidths, pool, kernel=window.kernel, min_size=min_size
-        ), DEFAULT_SCALE
 
     adaptive = levels is None and window.range is None
     if levels is None:
         final = window.bandwidths(image, hierarchical.GROWTH)
         levels = hierarchical.geometric_schedule(image, final)
-    options = hierarchical.Options(window.kernel, min_size, bool(anisotropic), adaptive)
+    least = min_size or _usual_min_size(image)
+    options = hierarchical.Options(window.kernel, least, bool(anisotropic), adaptive)
     tree = hierarchical.hierarchical_tree(image, levels, options, pool)
     return tree, tree.level_scales[-1]
+
+
+def _usual_min_size(image: PreparedImage) -> int:
+    return min(_MIN_SIZE, 1 + image.valid.size // 500)
 
 
 def _is_auto(value: Any) -> bool:
@@ -150,9 +162,7 @@ def _read_schedule(schedule: Any, window: Window, source: Source) -> list[Bandwi
     entries = list(schedule) if np.iterable(schedule) else []
     pairs = [tuple(entry) if np.iterable(entry) else (entry, entry) for entry in entries]
     if not pairs or any(len(pair) != 2 for pair in pairs):
-        raise ValueError(
-            f"schedule must list numbers or (spatial, range) pairs, not {schedule!r}."
-        )
+        raise ValueError(f"schedule must list numbers or (spatial, range) pairs, not {schedule!r}.")
     name = "Each bandwidth in schedule"
     levels = [Bandwidths(_read_spatial(name, a), _read_range(name, b, source)) for a, b in pairs]
     if any(b.spatial < a.spatial or np.any(b.range < a.range) for a, b in pairwise(levels)):

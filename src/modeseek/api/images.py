@@ -135,7 +135,7 @@ def segment(
         the modes again at growing bandwidths (Tang et al. 2009), and keeps more detail. "classic"
         is one pass (Comaniciu and Meer 2002).
     min_size : int or "auto"
-        Regions with fewer pixels join a neighbour. "auto" is 20, or less in a tiny image.
+        Regions with fewer pixels join a neighbour. "auto" is at most 20, less in a tiny image.
     n_regions : int, optional
         How many regions to cut the tree into; fewer come back if it has fewer leaves. Not for
         "classic".
@@ -184,7 +184,7 @@ def segment(
     count = None if n_regions is None else whole_number("n_regions", n_regions, 1)
     source = read_image(image, color_space, channel_axis, mask, spacing)
     window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
-    least = read_min_size(min_size, source)
+    least = read_min_size(min_size)
     with open_pool(n_jobs, progress) as pool:
         if method == "classic":
             return run_classic(source, window, pool, least, edge_confidence, min_support)
@@ -244,7 +244,7 @@ def segment_tree(
         raise ValueError(f"method={method!r} makes no tree: use 'merging' or 'hierarchical'.")
     source = read_image(image, color_space, channel_axis, mask, spacing)
     window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
-    least = read_min_size(min_size, source)
+    least = read_min_size(min_size)
     with open_pool(n_jobs, progress) as pool:
         return grow_tree(source, window, pool, method, least, schedule, anisotropic)[0]
 
