@@ -10,13 +10,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from modeseek.core.kernels import FLAT, GAUSSIAN, window
 from modeseek.core.stopping import Stopping, at_rest
 from modeseek.runtime.jit import jit
-from modeseek.runtime.lanes import registers, totals
+from modeseek.runtime.lanes import first_lane, registers, totals
 from modeseek.runtime.vector import (
     FAR,
     LANES,
@@ -92,7 +91,7 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool) -> Callable[..., in
             while pixel < stop and busy != (1 << LANES) - 1:
                 origin = row * row_stride + column
                 if cells[origin] != FAR:
-                    slot = trailing_zeros(~busy)
+                    slot = first_lane(~busy)
                     busy |= busy + 1
                     pixels[slot], origins[slot] = pixel, origin
                     _begin_path(state, slot, geometry, row, column)
@@ -116,7 +115,7 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool) -> Callable[..., in
                     slots = in_slice & bits(left <= right)
                     _plan_strip(state, geometry, disc, left)
                     while slots:
-                        slot = trailing_zeros(slots)
+                        slot = first_lane(slots)
                         slots &= slots - 1
                         own = slot * LANES
                         top = int(_read(state, TOP + slot))
@@ -169,7 +168,7 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool) -> Callable[..., in
             ended = busy & _step(state, sums, geometry, stopping)
             busy &= ~ended
             while ended:
-                slot = trailing_zeros(ended)
+                slot = first_lane(ended)
                 ended &= ended - 1
                 n_steps += int(state[AGE + slot])
                 for band in range(n_bands):

@@ -5,10 +5,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from modeseek.runtime.vector import _FLOATS, _INTEGERS, LANES, _address, _is_packed, _vector
+
+first_lane = trailing_zeros
+"""The lowest lane that is set in the result of `bits`; ``lanes &= lanes - 1`` then clears it."""
 
 
 @intrinsic(prefer_literal=True)
