@@ -10,7 +10,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from modeseek.bandwidth.tally import Floats, Tally, on_every_axis, tally
+from modeseek.bandwidth.tally import Tally, on_every_axis, tally
+from modeseek.core.arrays import Floats
 from modeseek.core.kernels import FLAT, spread
 from modeseek.runtime.pool import Pool
 

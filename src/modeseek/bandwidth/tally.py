@@ -7,10 +7,8 @@ Its order survives shifting, rescaling and negating columns, so seeded draws fro
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from modeseek.core.arrays import Floats, Indices
 
 
 class Tally(NamedTuple):
@@ -27,7 +25,7 @@ class Tally(NamedTuple):
         """The total weight, unless fractional weights make that less than the number of points."""
         return max(float(self.weights.sum()), len(self.rows))
 
-    def draw(self, unit: float) -> NDArray[np.int64]:
+    def draw(self, unit: float) -> Indices:
         """Return how many copies of each point a seeded sample has, at one per `unit` of weight."""
         chances = np.random.default_rng(0).random(len(self.rows))
         return (self.weights / unit + chances).astype(np.int64)
@@ -62,7 +60,7 @@ def tally(points: Floats, weights: Floats) -> Tally:
     if len(tied):
         firsts = np.delete(np.arange(len(rows)), tied + 1)
         rows, weights = rows[firsts], np.add.reduceat(weights, firsts)
-    return Tally(rows, weights, np.array(axes, np.intp), np.array(signs), np.array(deviations))
+    return Tally(rows, weights, np.array(axes, np.int64), np.array(signs), np.array(deviations))
 
 
 def on_every_axis(widths: Floats | float, axes: Indices, n_dims: int) -> Floats:

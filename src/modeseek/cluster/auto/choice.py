@@ -1,26 +1,124 @@
-"""The automatic choice of a bandwidth."""
+"""Choosing a bandwidth that suits the sample's clusters, and sorting its modes into them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modeseek.bandwidth.rules import RULES
-from modeseek.bandwidth.tally import Floats, Indices
+from modeseek.bandwidth.rules import normal_factor
+from modeseek.bandwidth.tally import Tally, on_every_axis, tally
+from modeseek.cluster.auto.neighbors import connect, nearest
+from modeseek.cluster.auto.partition import partition
+from modeseek.cluster.auto.sample import Sample, draw_sample
+from modeseek.core.arrays import Floats, Indices
 from modeseek.runtime.pool import Pool
+
+_CLEARANCE_SHARE = 0.35
+_SMALLEST_GROUP = 5  # Observations in a group that counts although the sample missed it,
+_ISOLATION = 8.0  # if no other mode is within this many bandwidths.
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A Gaussian bandwidth per axis, and a way to sort its modes into clusters."""
+    """A Gaussian bandwidth per axis, and the clusters into which its modes are to be sorted."""
 
     bandwidth: Floats
+    data: Tally
+    sample: Sample | None = None  # Without one, every mode is a cluster.
+    clusters: Indices | None = None  # The cluster of each point of the sample.
+    pool: Pool = Pool()
 
     def group(self, centers: Floats, labels: NDArray[np.integer]) -> Indices:
         """Return each mode's cluster, given the modes and the one that each point climbs to."""
-        return np.arange(len(centers))
+        sample, clusters = self.sample, self.clusters
+        if sample is None or clusters is None:
+            return np.arange(len(centers))
+        n_clusters = clusters.max() + 1
+        voters = labels[sample.rows].astype(np.int64)
+        ballots, votes = np.unique(voters * n_clusters + clusters, return_counts=True)
+        ballots = ballots[np.argsort(votes, kind="stable")]
+        ballots = ballots[ballots >= 0][::-1]
+        modes, winners = np.unique(ballots // n_clusters, return_index=True)
+        groups = np.full(len(centers), -1)
+        groups[modes] = ballots[winners] % n_clusters
+
+        if len(unseen := np.flatnonzero(groups < 0)):
+            places = sample.frame.project(sample.frame.standardize(centers[unseen]))
+            closest, _ = nearest(sample.projected, clusters, places, groups[unseen], 1, self.pool)
+            groups[unseen] = clusters[closest[:, 0]]
+        overlooked = self._find_overlooked(sample, centers, labels)
+        groups[overlooked] = n_clusters + np.arange(len(overlooked))
+        return groups
+
+    def _find_overlooked(
+        self, sample: Sample, centers: Floats, labels: NDArray[np.integer]
+    ) -> Indices:
+        """Find isolated modes that hold many observations, but too few of the sample to test."""
+        observations = np.maximum(self.data.weights / sample.unit, 1)
+        sizes = np.bincount(labels[self.data.rows] + 1, observations, len(centers) + 1)[1:]
+        seen = np.bincount(labels[sample.rows] + 1, minlength=len(centers) + 1)[1:]
+        candidates = np.flatnonzero((sizes >= _SMALLEST_GROUP) & (seen < _SMALLEST_GROUP))
+        if len(candidates) == 0 or len(centers) == 1:
+            return candidates[:0]
+        places = ((centers - centers[0]) / self.bandwidth).clip(-1e15, 1e15)
+        order = np.argsort(places[:, 0])
+        _, gaps = nearest(places[order], order, places[candidates], candidates, 1, self.pool)
+        return candidates[gaps[:, 0] > _ISOLATION]
 
 
 def choose(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> Choice:
-    """Choose a bandwidth for points with positive weights."""
-    return Choice(RULES["plugin"](points, weights, isotropic=isotropic, pool=pool))
+    """Choose a bandwidth for points with positive weights; the same on all axes if `isotropic`."""
+    data = tally(points, weights)
+    n_dims = points.shape[1]
+    if len(data.rows) == 1:
+        return Choice(np.ones(n_dims), data)
+    sample = draw_sample(points, data, isotropic=isotropic)
+    graph = connect(sample.projected, pool)
+    clusters = partition(graph, sample.precision)
+    scales = np.abs(sample.frame.scales)
+    if not clusters.any() and not sample.is_histogram and _are_atoms(data):
+        places = sample.frame.standardize(points[data.rows])
+        gaps = np.linalg.norm(places[:, None] - places, axis=2)
+        return Choice(on_every_axis(scales * gaps[gaps > 0].min() / 6, data.axes, n_dims), data)
+
+    spreads = _spreads_within(sample.standardized, clusters, isotropic)
+    n_observations = max(len(data.rows), len(clusters)) / (clusters.max() + 1)
+    factor = normal_factor(n_observations, len(spreads))
+    if clusters.any():
+        factor = min(
+            factor, _CLEARANCE_SHARE * _clearance(sample, clusters, graph.radii, spreads, pool)
+        )
+    bandwidth = on_every_axis(factor * spreads * scales, data.axes, n_dims)
+    return Choice(bandwidth, data, sample, clusters, pool)
+
+
+def _are_atoms(data: Tally) -> bool:
+    """Test for a few values, each repeated so often that it is a cluster by itself."""
+    return len(data.rows) <= 32 and data.weights.min() >= max(3, len(data.rows) / 2)
+
+
+def _spreads_within(standardized: Floats, clusters: Indices, isotropic: bool) -> Floats:
+    """Estimate the clusters' typical standard deviation on each axis, ignoring their tails."""
+    sizes = np.bincount(clusters)
+    spreads = np.empty(standardized.shape[1])
+    for axis, column in enumerate(standardized.T):
+        inner = column.clip(-10, 10)
+        offsets = np.abs(inner - (np.bincount(clusters, inner) / sizes)[clusters])
+        middle = len(offsets) // 2
+        spreads[axis] = 1.48 * np.partition(offsets, middle)[middle]
+    largest = spreads.max() or 1.0
+    return np.full_like(spreads, largest) if isotropic else spreads.clip(min=largest / 4)
+
+
+def _clearance(
+    sample: Sample, clusters: Indices, radii: Floats, spreads: Floats, pool: Pool
+) -> float:
+    """Return the least distance, in spreads, from a cluster's dense half to any other cluster."""
+    sizes = np.bincount(clusters)
+    by_density = np.lexsort((radii, clusters))
+    ranks = (sizes[:, None] * np.linspace(0, 0.5, 9)).astype(int)
+    probes = by_density[(np.cumsum(sizes) - sizes)[:, None] + ranks].ravel()
+    points = sample.projected
+    others, _ = nearest(points, clusters, points[probes], clusters[probes], 1, pool)
+    offsets = (sample.standardized[probes] - sample.standardized[others[:, 0]]) / spreads
+    return float(np.sort(np.linalg.norm(offsets, axis=1).reshape(ranks.shape))[:, 4].min())

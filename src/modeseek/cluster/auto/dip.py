@@ -1,0 +1,179 @@
+"""The dip test: seen along the line that best separates two groups, do counts fall between them?
+
+Counting along a line pools the evidence of a whole boundary, so it keeps its power in many
+dimensions, where a density estimate has none. The position on the line is 0 at the first group's
+mean and 1 at the second's.
+"""
+
+import math
+
+import numpy as np
+
+from modeseek.cluster.auto.neighbors import Graph
+from modeseek.core.arrays import Floats, Indices
+from modeseek.runtime.jit import jit
+
+_BINS = 64  # From -0.5 to 1.5, so the means are at bins 16 and 48.
+_VALLEY_WIDTHS = (2, 4, 6, 9, 13, 19, 26, 30)
+_PEAK_WIDTHS = (2, 4, 8, 12, 17, 24)
+
+
+@jit(inline=True)
+def deficit(low: float, low_width: float, high: float, high_width: float) -> float:
+    """Return by how many standard errors one Poisson rate is below another, by likelihood ratio."""
+    if high * low_width <= low * high_width:
+        return 0.0
+    rate = (low + high) / (low_width + high_width)
+    half_square = high * math.log(high / (high_width * rate))
+    if low > 0:
+        half_square += low * math.log(low / (low_width * rate))
+    return math.sqrt(max(2 * half_square, 0.0))
+
+
+@jit
+def has_dip(graph: Graph, members: Indices, n_first: int, threshold: float) -> bool:
+    """Test the first `n_first` members against the rest, at `threshold` standard errors."""
+    points = graph.points
+    n, n_dims = len(members), points.shape[1]
+    means, scatter = np.zeros((2, n_dims)), np.zeros((n_dims, n_dims))
+    direction = np.zeros(n_dims)
+    _find_moments(points, members, n_first, means, scatter)
+    ridge = 3 * n_dims / n + 0.02
+    length = _discriminate(means, scatter, ridge, direction)
+    if not length > 0:
+        return False
+
+    # Each point drew its own group's mean towards itself, which alone would open a gap.
+    pull = max(n_dims / (1 + ridge) - 1, 0.0) / (n * length)
+    positions, counts, log_radii = np.empty(n), np.zeros(_BINS + 1), np.zeros(_BINS + 1)
+    for index in range(n):
+        along = 0.0
+        for axis in range(n_dims):
+            along += direction[axis] * (points[members[index], axis] - means[0, axis])
+        positions[index] = along / length
+        fair = positions[index] + pull / (n_first if index < n_first else n_first - n)
+        if -0.5 <= fair < 1.5:
+            slot = min(int((fair + 0.5) * (_BINS // 2)) + 1, _BINS)
+            counts[slot] += 1
+            log_radii[slot] += graph.log_radii[members[index]]
+    for slot in range(_BINS):
+        counts[slot + 1] += counts[slot]
+        log_radii[slot + 1] += log_radii[slot]
+
+    for width in _VALLEY_WIDTHS:
+        start = _emptiest(counts, width)
+        n_walls = 0
+        for side in range(2):
+            if n_walls == side:
+                n_walls += _has_wall(counts, log_radii, start, width, side, n_dims, threshold)
+        if n_walls == 2:
+            return not _is_bent(graph, members, means, positions)
+    return False
+
+
+@jit(inline=True)
+def _find_moments(
+    points: Floats, members: Indices, n_first: int, means: Floats, scatter: Floats
+) -> None:
+    """Find the two means, and the lower triangle of the scatter about them."""
+    n_dims = points.shape[1]
+    for side in range(2):
+        start, stop = (n_first, len(members)) if side else (0, n_first)
+        for axis in range(n_dims):
+            total = 0.0
+            for index in range(start, stop):
+                total += points[members[index], axis]
+            means[side, axis] = total / (stop - start)
+        for index in range(start, stop):
+            for row in range(n_dims):
+                offset = points[members[index], row] - means[side, row]
+                for column in range(row + 1):
+                    scatter[row, column] += offset * (
+                        points[members[index], column] - means[side, column]
+                    )
+
+
+@jit(inline=True)
+def _discriminate(means: Floats, scatter: Floats, ridge: float, direction: Floats) -> float:
+    """Solve for Fisher's direction by elimination; return the means' distance along it."""
+    n_dims = len(direction)
+    trace = 0.0
+    for axis in range(n_dims):
+        direction[axis] = means[1, axis] - means[0, axis]
+        trace += scatter[axis, axis] + 1e-12 * direction[axis] ** 2
+    for axis in range(n_dims):
+        scatter[axis, axis] += ridge * trace / n_dims
+    for pivot in range(n_dims):
+        for row in range(pivot + 1, n_dims):
+            factor = scatter[row, pivot] / scatter[pivot, pivot]
+            direction[row] -= factor * direction[pivot]
+            for column in range(pivot + 1, row + 1):
+                scatter[row, column] -= factor * scatter[column, pivot]
+    length = 0.0
+    for pivot in range(n_dims - 1, -1, -1):
+        for row in range(pivot + 1, n_dims):
+            direction[pivot] -= scatter[row, pivot] * direction[row]
+        direction[pivot] /= scatter[pivot, pivot]
+        length += direction[pivot] * (means[1, pivot] - means[0, pivot])
+    return length
+
+
+@jit(inline=True)
+def _emptiest(counts: Floats, width: int) -> int:
+    """Return the start of the emptiest window between the means; the most central, if several."""
+    best, fewest = 0, np.inf
+    for start in range(_BINS // 4, 3 * _BINS // 4 - width + 1):
+        count = counts[start + width] - counts[start] + 1e-3 * abs(2 * start + width - _BINS)
+        if count < fewest:
+            best, fewest = start, count
+    return best
+
+
+@jit(inline=True)
+def _has_wall(
+    counts: Floats,
+    log_radii: Floats,
+    start: int,
+    width: int,
+    side: int,
+    n_dims: int,
+    threshold: float,
+) -> bool:
+    """Test whether some window on one side of a valley is clearly fuller than the valley."""
+    low = counts[start + width] - counts[start]
+    low_radius = (log_radii[start + width] - log_radii[start]) / max(low, 1.0)
+    first, end = (start + width, _BINS) if side else (0, start)
+    for peak_width in _PEAK_WIDTHS:
+        peak, high = 0, 0.0
+        for place in range(first, end - peak_width + 1):
+            if counts[place + peak_width] - counts[place] > high:
+                peak, high = place, counts[place + peak_width] - counts[place]
+        if deficit(low, width, high, peak_width) > threshold:
+            # Counts also fall where a cluster only narrows or turns, so the valley is believed
+            # as far as its points' own neighbourhoods are sparser too, or it is nearly empty.
+            high_radius = (log_radii[peak + peak_width] - log_radii[peak]) / high
+            sparser = math.exp(2 * n_dims * (low_radius - high_radius) + 0.1 * (n_dims - 2))
+            believed = max(low, min(high / peak_width * width / sparser, 4 * low))
+            if deficit(believed, width, high, peak_width) > threshold:
+                return True
+    return False
+
+
+@jit(inline=True)
+def _is_bent(graph: Graph, members: Indices, means: Floats, positions: Floats) -> bool:
+    """Test whether the points miss the line at either mean or in the middle, as an arc's do."""
+    n_dims = means.shape[1]
+    tolerance = 0.7 if n_dims <= 2 else 1.5
+    for third in range(3):
+        count, closest = 0, np.inf
+        for index in range(len(members)):
+            if abs(positions[index] - third / 2) < 0.25 and closest > tolerance:
+                square = 0.0
+                for axis in range(n_dims):
+                    foot = means[0, axis] + positions[index] * (means[1, axis] - means[0, axis])
+                    square += (graph.points[members[index], axis] - foot) ** 2
+                radius = math.exp(graph.log_radii[members[index]])
+                count, closest = count + 1, min(closest, math.sqrt(square) / radius)
+        if count >= 3 and closest > tolerance:
+            return True
+    return False
