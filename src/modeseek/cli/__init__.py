@@ -27,7 +27,7 @@ app = cyclopts.App(
     help="Fast mean shift: modes and clusters in points, regions in images, objects in video.",
     help_format="markdown",
     version=_version,
-    default_parameter=cyclopts.Parameter(negative=()),
+    default_parameter=cyclopts.Parameter(negative_iterable=(), negative_none=()),
 )
 for _place, _name in enumerate(_COMMANDS):
     if importlib.util.find_spec(f"{__name__}.{_name}"):

@@ -10,7 +10,8 @@ from typing import Annotated, Any, TypeAlias
 from cyclopts import Parameter
 
 Quiet: TypeAlias = Annotated[
-    bool, Parameter(alias="-q", help="Print only warnings and errors.", show_default=False)
+    bool,
+    Parameter(alias="-q", negative=(), show_default=False, help="Print only warnings and errors."),
 ]
 
 _log = logging.getLogger("modeseek")

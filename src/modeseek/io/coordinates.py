@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def choose_columns(table: Table, apart_from: Sequence[str] = ()) -> list[str]:
     return numeric or identifiers
 
 
-def _sample(column: np.ndarray) -> list[object]:
+def _sample(column: np.ndarray) -> list[Any]:
     # A fixed stride could fall in step with a pattern in the rows.
     places = np.random.default_rng(0).choice(
         len(column), min(len(column), _SAMPLE_ROWS), replace=False
@@ -134,6 +135,23 @@ def read_columns(table: Table, names: Sequence[str], decimal: str | None = None)
                 f"{where} is not a number. Correct or empty it, or choose other --columns."
             ) from None
     return numbers
+
+
+def respell(table: Table, names: Sequence[str], numbers: np.ndarray) -> Table:
+    """Put the numbers in place of those columns that spell them unusually, such as 1.234,5."""
+    plain = {}
+    for name, values in zip(names, numbers.T, strict=True):
+        pairs = zip(_sample(table.columns[name]), _sample(values), strict=True)
+        if not all(_spells(cell, value) for cell, value in pairs):
+            plain[name] = values
+    return table.with_columns(plain)
+
+
+def _spells(cell: Any, value: float) -> bool:
+    try:
+        return value != value or float(cell) == value
+    except ValueError:
+        return False
 
 
 def _marks(column: np.ndarray) -> set[str]:

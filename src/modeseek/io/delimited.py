@@ -11,9 +11,9 @@ from typing import TextIO
 
 import numpy as np
 
-from modeseek.io.input import RefusalError
+from modeseek.io.input import Reading, RefusalError
 from modeseek.io.layout import HEAD_ROWS, find_layout, finish, fitted
-from modeseek.io.table import TEXT, Reading, Row, Table, as_text, blocks, is_blank
+from modeseek.io.table import TEXT, Row, Table, as_text, blocks, is_blank
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Most trusted first: nearly any bytes are cp1252.
 _BLOCK_CHARACTERS = 2**19

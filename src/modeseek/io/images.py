@@ -64,12 +64,14 @@ def check_format(path: Path, picture: Picture) -> None:
     raise ValueError(f"Cannot write {path}: {ending} cannot hold {loss}. Use {remedy}.")
 
 
-def ending_for(picture: Picture) -> str:
-    """Choose a format that loses nothing of this picture."""
-    if picture.nifti_header is not None:
-        return ".nii.gz"
-    is_plain = len(picture.shape) == 2 and picture.n_bands in (1, 3) and not picture.geo_tags
-    return ".png" if is_plain and picture.pixels.dtype in (np.uint8, np.uint16) else ".tif"
+def check_label_format(path: Path, source: Picture) -> None:
+    """Refuse to write the labels of `source` in a format that cannot hold them."""
+    check_format(path, source.with_labels(np.broadcast_to(np.uint16(0), source.shape)))
+
+
+def ending_for(source: Path) -> str:
+    """Choose a format that can hold whatever a file of this kind does."""
+    return ending_of(source) if ending_of(source) in LABEL_ENDINGS else ".png"
 
 
 def write_image(path: Path, picture: Picture) -> None:

@@ -1,8 +1,35 @@
-"""What every reader does first and last: look at the file, and put failures in plain words."""
+"""What the readers share: their options, and failures put in plain words."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What to assume where a table could be read in two ways.
+
+    Parameters
+    ----------
+    sheet
+        The sheet of a workbook to read, by name.
+    header
+        Whether the table has a row of column names.
+    separator
+        The character between cells. Write a tab as `tab`.
+    decimal
+        The decimal mark, `point` or `comma`, where 1,234 or 1.234 could mean two things.
+    encoding
+        The text's encoding, such as cp1251, if it is not UTF-8, UTF-16 or Western Windows.
+    """
+
+    sheet: str | None = None
+    header: bool | None = None
+    separator: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str | None = None
 
 
 class RefusalError(ValueError):

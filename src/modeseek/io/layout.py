@@ -51,14 +51,15 @@ def find_layout(head: Sequence[Row], has_header: bool | None) -> Layout:
     usual = max(1, statistics.median_low(counts[len(head) // 2 :]))
     first_full = next(place for place, count in enumerate(counts) if count >= usual)
     width = max(len(row.cells) for row in head[first_full:])
+    first_numbers = next(place for place, count in enumerate(counts) if count)
 
     header = None
     if has_header is not False:
-        header = _place_of_names(head[:first_full], counts, width)
-        if header is None and (has_header or _is_numbered_header(head[first_full:], numeric)):
-            header = first_full
+        header = _place_of_names(head[:first_full], numeric, width)
+        if header is None and (has_header or _is_numbered_header(head[first_numbers:], numeric)):
+            header = first_numbers
     if header is None:
-        n_above = next(place for place, count in enumerate(counts) if count)
+        n_above = first_numbers
         if n_above and has_header is None:
             _check_is_title(head[n_above - 1], head[n_above:])
         names = [""] * width
@@ -77,30 +78,29 @@ def _pick(row: Row, places: Iterable[int]) -> list[Any]:
     return [row.cells[place] if place < len(row.cells) else "" for place in places]
 
 
-def _place_of_names(above: Sequence[Row], counts: Sequence[int], width: int) -> int | None:
+def _is_word(cell: Any) -> bool:
+    return not is_missing(cell) and not readings(cell)
+
+
+def _place_of_names(above: Sequence[Row], numeric: Sequence[int], width: int) -> int | None:
     """Choose the row with the most names. A title has one, and a row of groups or units fewer."""
-    best, place_of_best = (0, 0), None
+    ranks = {}
     for place, row in enumerate(above):
-        words = [
-            column
-            for column, cell in enumerate(row.cells[:width])
-            if not is_missing(cell) and not readings(cell)
-        ]
-        # Some names may be numbers, but a row of data has no more words than the rows below it.
-        if not words or (words == [0] and width > 1) or counts[place] >= len(words):
-            continue
-        if counts[place] and place > 0:
-            continue
-        n_gaps_above = row.number - place
-        score = (len({row.cells[column] for column in words}), n_gaps_above)
-        if score[0] > best[0] or (score[1] > best[1] and score[0] == best[0]):
-            best, place_of_best = score, place
-    return place_of_best
+        over_numbers = _pick(row, numeric)
+        is_title = width > 1 and is_blank(row.cells[1:])
+        n_numbers = sum(bool(readings(cell)) for cell in over_numbers)
+        if sum(map(_is_word, over_numbers)) > n_numbers and not is_title:
+            n_names = len(set(filter(_is_word, row.cells[:width])))
+            n_gaps_above = row.number - place
+            ranks[place] = (n_names, n_gaps_above, -place)
+    return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def _is_numbered_header(rows: Sequence[Row], numeric: Sequence[int]) -> bool:
     """Tell whether the first row is names that count up: 0, 1, 2 as pandas has them, or years."""
     cells = [cell_text(cell).strip() for cell in _pick(rows[0], numeric)]
+    if len(rows) > 1 and cells == ["", *map(str, range(len(cells) - 1))]:
+        return True  # The gap stands over pandas' index.
     if len(cells) < 2 or len(rows) < 2 or not cells[0].isdecimal():
         return False
     start = int(cells[0])
@@ -127,8 +127,9 @@ def _is_units(row: Row, numeric: Sequence[int]) -> bool:
     cells = [cell_text(cell).strip() for cell in _pick(row, numeric)]
     if any(map(readings, cells)):
         return False
-    words = [cell for cell in cells if cell == "-" or not is_missing(cell)]
-    return len(words) > 1 or any(word.startswith(("(", "[")) for word in words)
+    words = list(filter(_is_word, cells))
+    has_no_units = set(cells) == {"-"} and all(map(is_missing, row.cells))
+    return len(words) > 1 or has_no_units or any(word.startswith(("(", "[")) for word in words)
 
 
 def _names(header: Row, body: Sequence[Row]) -> list[str]:

@@ -2,38 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 TEXT = np.dtypes.StringDType()
 BLOCK_ROWS = 2**14
 """Cells are turned into Python objects this many rows at a time, which bounds the memory."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Reading:
-    """What to assume where a file could be read in two ways.
-
-    Parameters
-    ----------
-    sheet
-        The sheet of a workbook to read, by name.
-    header
-        Whether the table has a row of column names.
-    separator
-        The character between cells. Write a tab as `tab`.
-    decimal
-        The decimal mark, `point` or `comma`, where 1,234 or 1.234 could mean two things.
-    encoding
-        The text's encoding, such as cp1251, if it is not UTF-8, UTF-16 or Western Windows.
-    """
-
-    sheet: str | None = None
-    header: bool | None = None
-    separator: str | None = None
-    decimal: Literal["point", "comma"] | None = None
-    encoding: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

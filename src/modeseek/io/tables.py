@@ -13,10 +13,10 @@ import numpy as np
 from modeseek.io import workbooks
 from modeseek.io.delimited import read_delimited, write_delimited
 from modeseek.io.extras import require
-from modeseek.io.input import RefusalError, reading
+from modeseek.io.input import Reading, RefusalError, reading
 from modeseek.io.numbers import is_missing
 from modeseek.io.output import STREAM, ending_of
-from modeseek.io.table import TEXT, Reading, Table, as_text, cell_text
+from modeseek.io.table import TEXT, Table, as_text, cell_text
 
 TABLE_ENDINGS = (".csv", ".tsv", ".json", ".xlsx", ".parquet")
 MAX_BYTES = 4 * 10**9

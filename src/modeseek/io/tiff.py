@@ -119,12 +119,8 @@ def write_tiff(path: Path, picture: Picture) -> None:
     bands = picture.pixels.reshape(*picture.shape, -1)
     is_rgb = picture.n_bands == 3
     extras = [] if is_rgb else [EXTRASAMPLE.UNSPECIFIED] * (picture.n_bands - 1)
-    alpha = picture.alpha
-    if picture.mask is not None and picture.nodata is None and bands.dtype.kind == "u":
-        opaque = np.iinfo(bands.dtype).max
-        alpha = picture.mask.astype(bands.dtype) * opaque if alpha is None else alpha
-    if alpha is not None:
-        bands = np.concatenate([bands, alpha[..., np.newaxis]], axis=-1)
+    if picture.alpha is not None:
+        bands = np.concatenate([bands, picture.alpha[..., np.newaxis]], axis=-1)
         extras.append(EXTRASAMPLE.UNASSALPHA)
     tags = list(picture.geo_tags)
     if picture.nodata is not None:
@@ -154,3 +150,7 @@ def write_tiff(path: Path, picture: Picture) -> None:
         extratags=tags,
         **options,
     )
+    is_told_already = picture.alpha is not None or picture.nodata is not None
+    if picture.mask is not None and picture.mask.ndim == 2 and not is_told_already:
+        options = {"photometric": "mask", "subfiletype": 4, "compression": "zlib", "metadata": None}
+        tifffile.imwrite(path, picture.mask, append=True, **options)

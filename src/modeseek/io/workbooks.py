@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from modeseek.io.input import RefusalError
+from modeseek.io.input import Reading, RefusalError
 from modeseek.io.layout import HEAD_ROWS, find_layout, finish, fitted, numeric_columns
-from modeseek.io.table import Reading, Row, Table, is_blank
+from modeseek.io.table import Row, Table, is_blank
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
 

@@ -1,0 +1,68 @@
+"""Options that several commands share."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from cyclopts import Parameter
+
+Kernel: TypeAlias = Literal["flat", "gaussian", "biweight", "triweight"]
+Output: TypeAlias = Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)]
+Jobs: TypeAlias = Annotated[
+    int | None, Parameter(help="The number of threads. By default, one for each core.")
+]
+
+
+def parse_bandwidth(text: str) -> Any:
+    """Read a number or a list of them, and leave anything else to be taken as a rule's name."""
+    if not re.match(r"[-+.\d]", text):
+        return text.lower()
+    try:
+        numbers = [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(
+            f"A bandwidth is a number, or several with commas, not {text!r}."
+        ) from None
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Keep the options that the user gave, so that the library's defaults hold for the rest."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@Parameter(name="*")
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Filtering:
+    """How an image's pixels climb.
+
+    Parameters
+    ----------
+    spatial_bandwidth
+        The window's radius in pixels, or for a volume in the units of its spacing.
+    range_bandwidth
+        The window's radius in colour or value; or one for each band, with commas. Larger
+        removes stronger detail.
+    kernel
+        How the window weighs what it covers.
+    color_space
+        Where colours are compared. `auto` is Lab for 8-bit RGB, and `raw` otherwise.
+    """
+
+    spatial_bandwidth: str = "auto"
+    range_bandwidth: str = "auto"
+    kernel: Kernel | None = None
+    color_space: Literal["auto", "lab", "luv", "raw"] = "auto"
+    n_jobs: Jobs = None
+
+    def for_picture(self, picture: Any) -> dict[str, Any]:
+        """Return the arguments of `smooth` and `segment` for a `Picture`."""
+        return {
+            "spatial_bandwidth": parse_bandwidth(self.spatial_bandwidth),
+            "range_bandwidth": parse_bandwidth(self.range_bandwidth),
+            "color_space": None if self.color_space == "raw" else self.color_space,
+            "channel_axis": picture.channel_axis,
+            **given(kernel=self.kernel, n_jobs=self.n_jobs),
+            **given(mask=picture.mask, spacing=picture.spacing),
+        }

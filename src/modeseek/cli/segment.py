@@ -1,0 +1,125 @@
+"""modeseek segment: cut an image into regions."""
+
+import contextlib
+from pathlib import Path
+from typing import Any, Literal
+
+from modeseek.cli.batch import Destination, run_on_images
+from modeseek.cli.options import Filtering, Output, given
+from modeseek.cli.voice import Quiet, count, explaining_compilation, say
+from modeseek.io.output import replacing
+
+
+def segment(
+    images: list[Path],
+    /,
+    *,
+    output: Output = None,
+    mean_color: Path | None = None,
+    overlay: Path | None = None,
+    table: Path | None = None,
+    n_regions: int | None = None,
+    scale: float | None = None,
+    method: Literal["merging", "classic", "hierarchical"] = "merging",
+    min_size: int | None = None,
+    filtering: Filtering | None = None,
+    quiet: Quiet = False,
+) -> None:
+    """Cut images into regions.
+
+    Give at least one output. For several inputs, each output is a folder or a pattern such as
+    out/{name}.png.
+
+    ```
+    modeseek segment photo.jpg --n-regions 12 --overlay regions.png
+    modeseek segment scene.tif -o labels.tif --table regions.csv
+    modeseek segment *.jpg -o labels/ --mean-color painted/
+    ```
+
+    Parameters
+    ----------
+    images
+        Photographs, TIFF rasters or stacks, NIfTI volumes or .npy arrays.
+    output
+        The labels, from 1, with 0 for masked pixels: a .png, .tif, .nii, .nii.gz or .npy file.
+    mean_color
+        A picture with each region painted in its mean colour.
+    overlay
+        A picture with the regions' borders drawn on it. Of a volume, the middle slice.
+    table
+        One row for each region: a .csv, .tsv, .json, .xlsx or .parquet file.
+    n_regions
+        Cut into this many regions.
+    scale
+        Or cut at this scale, from 0 (finest) to 1 (one region).
+    method
+        `merging` suits photographs; `classic` gives many small, even regions.
+    min_size
+        Regions with fewer pixels join a neighbour.
+    """
+    if not (output or mean_color or overlay or table):
+        raise ValueError("Say what to write: -o (labels), --overlay, --mean-color or --table.")
+    import modeseek
+    from modeseek.io.images import IMAGE_ENDINGS, LABEL_ENDINGS, PHOTO_ENDINGS, ending_for
+    from modeseek.io.tables import TABLE_ENDINGS
+
+    def job(source: Path, picture: Any, outputs: dict[str, Path]) -> None:
+        _check_formats(picture, outputs)
+        options = (filtering or Filtering()).for_picture(picture)
+        options |= given(n_regions=n_regions, scale=scale, min_size=min_size)
+        with explaining_compilation():
+            labels = modeseek.segment(picture.pixels, method=method, progress=not quiet, **options)
+            _write(picture, labels, outputs)
+        found, written = count(labels.max(), "region"), ", ".join(map(str, outputs.values()))
+        say(f"Cut {source} ({picture.describe()}) into {found}. Wrote {written}.")
+
+    destinations = {
+        "labels": Destination(output, LABEL_ENDINGS, lambda path: "{name}" + ending_for(path)),
+        "mean": Destination(mean_color, IMAGE_ENDINGS, lambda p: "{name}-mean" + ending_for(p)),
+        "overlay": Destination(overlay, PHOTO_ENDINGS, lambda _: "{name}-overlay.png"),
+        "table": Destination(table, TABLE_ENDINGS, lambda _: "{name}.csv"),
+    }
+    run_on_images(images, destinations, job)
+    if not (mean_color or overlay):
+        say("Labels are numbers, and look black in a viewer. --overlay draws the regions.")
+
+
+def _check_formats(picture: Any, outputs: dict[str, Path]) -> None:
+    from modeseek.io import images, tables
+
+    if "labels" in outputs:
+        images.check_label_format(outputs["labels"], picture)
+    if "mean" in outputs:
+        images.check_format(outputs["mean"], picture)
+    tables.check_format(outputs.get("table"))
+
+
+def _write(picture: Any, labels: Any, outputs: dict[str, Path]) -> None:
+    import modeseek
+    from modeseek.io.images import write_image, write_labels
+    from modeseek.io.table import Table
+    from modeseek.io.tables import write_table
+
+    with contextlib.ExitStack() as stack:
+        drafts = {kind: stack.enter_context(replacing(path)) for kind, path in outputs.items()}
+        if "labels" in drafts:
+            write_labels(drafts["labels"], labels, picture)
+        if "mean" in drafts:
+            painted = modeseek.plot.mean_colors(picture.pixels, labels)
+            write_image(drafts["mean"], picture.with_pixels(painted))
+        if "overlay" in drafts:
+            write_image(drafts["overlay"], _overlay(picture, labels))
+        if "table" in drafts:
+            write_table(drafts["table"], Table.of(modeseek.region_table(picture.pixels, labels)))
+
+
+def _overlay(picture: Any, labels: Any) -> Any:
+    from modeseek.io.picture import Picture
+    from modeseek.plot import outline
+
+    pixels = picture.pixels
+    if labels.ndim == 3:
+        axis = labels.shape.index(min(labels.shape))
+        pixels, labels = (part.take(labels.shape[axis] // 2, axis) for part in (pixels, labels))
+    profile = picture.icc_profile if picture.n_bands == 3 else None
+    return Picture(outline(pixels, labels), channel_axis=-1, icc_profile=profile)

@@ -1,0 +1,57 @@
+"""modeseek smooth: flatten an image's noise and texture, and keep its edges."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from modeseek.cli.batch import Destination, run_on_images
+from modeseek.cli.options import Filtering, given
+from modeseek.cli.voice import Quiet, explaining_compilation, say
+from modeseek.io.output import replacing
+
+
+def smooth(
+    images: list[Path],
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    filtering: Filtering | None = None,
+    max_iter: int | None = None,
+    quiet: Quiet = False,
+) -> None:
+    """Flatten noise and texture in images, and keep their edges.
+
+    The output keeps the input's depth, bands, transparency and place on the map.
+
+    ```
+    modeseek smooth photo.jpg -o smooth.png
+    modeseek smooth scene.tif -o smooth.tif --range-bandwidth 300
+    modeseek smooth *.jpg -o smoothed/
+    ```
+
+    Parameters
+    ----------
+    images
+        Photographs, TIFF rasters or stacks, NIfTI volumes or .npy arrays.
+    output
+        A .png, .jpg, .webp, .tif, .nii, .nii.gz or .npy file. For several inputs, a folder or a
+        pattern such as out/{name}.jpg.
+    max_iter
+        The most steps that a pixel takes.
+    """
+    import modeseek
+    from modeseek.io.images import IMAGE_ENDINGS, check_format, ending_for, write_image
+
+    def job(source: Path, picture: Any, outputs: dict[str, Path]) -> None:
+        target = outputs["image"]
+        check_format(target, picture)
+        options = (filtering or Filtering()).for_picture(picture) | given(max_iter=max_iter)
+        with explaining_compilation():
+            pixels = modeseek.smooth(picture.pixels, progress=not quiet, **options)
+        with replacing(target) as draft:
+            write_image(draft, picture.with_pixels(pixels))
+        say(f"Smoothed {source} ({picture.describe()}) into {target}.")
+
+    place = Destination(output, IMAGE_ENDINGS, lambda source: "{name}" + ending_for(source))
+    run_on_images(images, {"image": place}, job)

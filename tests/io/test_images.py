@@ -1,0 +1,202 @@
+import struct
+import zlib
+
+import imagecodecs
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageCms, ImageOps
+
+from modeseek.io.images import check_format, read_image, write_image, write_labels
+from modeseek.io.picture import Picture
+
+GEO_TAGS = [(33550, "d", 3, (30.0, 30.0, 0.0)), (33922, "d", 6, (0, 0, 0, 5e5, 4e6, 0))]
+
+
+def noise(shape, dtype=np.uint8):
+    return np.random.default_rng(0).integers(1, np.iinfo(dtype).max, shape, dtype)
+
+
+def round_trip(picture, path):
+    check_format(path, picture)
+    write_image(path, picture)
+    again = read_image(path)
+    np.testing.assert_array_equal(again.pixels, picture.pixels, strict=True)
+    np.testing.assert_array_equal(again.mask, picture.mask)
+    return again
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("n_channels", [1, 2, 3, 4])
+def test_every_png_keeps_its_depth_and_alpha(tmp_path, dtype, n_channels):
+    array = noise((5, 7, n_channels), dtype)
+    array[0, 1, -1] = 0
+    (tmp_path / "in.png").write_bytes(imagecodecs.png_encode(array))
+    picture = read_image(tmp_path / "in.png")
+    expected = array[..., :3] if n_channels > 2 else array[..., 0]
+    np.testing.assert_array_equal(picture.pixels, expected, strict=True)
+    masked = [] if picture.mask is None else np.argwhere(~picture.mask).tolist()
+    assert masked == ([] if n_channels % 2 else [[0, 1]])
+    for name in ("out.png", "out.tif"):
+        np.testing.assert_array_equal(round_trip(picture, tmp_path / name).alpha, picture.alpha)
+
+
+@pytest.mark.parametrize("name", ["in.png", "in.gif"])
+def test_a_palette_becomes_colours_and_its_transparency_a_mask(tmp_path, name):
+    image = Image.fromarray(np.array([[0, 1]], np.uint8))
+    image.putpalette([9, 9, 9, 200, 100, 50])
+    image.save(tmp_path / name, transparency=0)
+    picture = read_image(tmp_path / name)
+    assert picture.pixels[0, 1].tolist() == [200, 100, 50]
+    assert picture.mask.tolist() == [[False, True]]
+
+
+@pytest.mark.parametrize("name", ["in.png", "in.tif"])
+def test_one_bit_images_are_black_and_white(tmp_path, name):
+    Image.fromarray(np.array([[True, False]])).save(tmp_path / name)
+    assert read_image(tmp_path / name).pixels.tolist() == [[255, 0]]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["in.jpg", "in.png", "in.tif"])
+def test_orientation_is_applied(tmp_path, orientation, name):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(noise((4, 6, 3))).save(tmp_path / name, exif=exif)
+    with Image.open(tmp_path / name) as image:
+        expected = np.array(ImageOps.exif_transpose(image))
+    assert expected.shape[0] == (4 if orientation < 5 else 6)
+    np.testing.assert_array_equal(read_image(tmp_path / name).pixels, expected)
+
+
+@pytest.mark.parametrize("name", ["in.jpg", "in.tif"])
+def test_cmyk_is_not_taken_for_rgba(tmp_path, name):
+    Image.new("CMYK", (8, 8), (255, 0, 0, 0)).save(tmp_path / name)
+    picture = read_image(tmp_path / name)
+    assert picture.mask is None
+    np.testing.assert_allclose(picture.pixels[0, 0], (0, 255, 255), atol=2)
+
+
+@pytest.mark.parametrize("name", ["out.png", "out.jpg", "out.tif", "out.webp"])
+def test_a_colour_profile_is_carried(tmp_path, name):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.fromarray(noise((4, 6, 3))).save(tmp_path / "in.jpg", icc_profile=profile)
+    write_image(tmp_path / name, read_image(tmp_path / "in.jpg"))
+    assert read_image(tmp_path / name).icc_profile == profile
+
+
+def test_a_geotiff_keeps_its_bands_nodata_and_place(tmp_path):
+    planes = noise((5, 6, 7), np.int16)
+    planes[:, 0, 0] = planes[2, 0, 1] = -9999
+    tags = [*GEO_TAGS, (42113, "s", 0, "-9999")]
+    options = {"photometric": "minisblack", "planarconfig": "separate", "extratags": tags}
+    tifffile.imwrite(tmp_path / "in.tif", planes, metadata=None, **options)
+    picture = read_image(tmp_path / "in.tif")
+    np.testing.assert_array_equal(picture.pixels, planes.transpose(1, 2, 0))
+    assert np.argwhere(~picture.mask).tolist() == [[0, 0], [0, 1]]
+    assert round_trip(picture, tmp_path / "out.tif").nodata == -9999
+    write_labels(tmp_path / "labels.tif", picture.mask.astype(np.int32), picture)
+    with tifffile.TiffFile(tmp_path / "labels.tif") as tiff:
+        assert tiff.pages[0].tags[33922].value == GEO_TAGS[1][3]
+        assert tiff.pages[0].tags[42113].value == "0"
+
+
+def test_new_values_neither_gain_nor_lose_nodata():
+    picture = Picture(np.array([[0, -1, 1]]), mask=np.array([[False, True, True]]), nodata=0)
+    assert picture.with_pixels(np.array([[7, 0, 2]])).pixels.tolist() == [[0, -1, 2]]
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.int16])
+def test_a_mask_stored_beside_a_raster_is_honoured(tmp_path, dtype):
+    with tifffile.TiffWriter(tmp_path / "in.tif") as tiff:
+        tiff.write(noise((8, 8), dtype), metadata=None)
+        tiff.write(np.eye(8, dtype=bool), photometric="mask", subfiletype=4, metadata=None)
+    picture = read_image(tmp_path / "in.tif")
+    np.testing.assert_array_equal(picture.mask, np.eye(8))
+    round_trip(picture, tmp_path / "out.tif")
+
+
+def test_pages_are_a_volume_however_they_were_written(tmp_path):
+    volume = noise((3, 5, 4), np.uint16)
+    for page in volume:
+        tifffile.imwrite(tmp_path / "pages.tif", page, append=True)
+    metadata = {"axes": "ZYX", "spacing": 2.0}
+    tifffile.imwrite(tmp_path / "ij.tif", volume, imagej=True, resolution=(2, 4), metadata=metadata)
+    for name, spacing in (("pages.tif", None), ("ij.tif", (2.0, 0.25, 0.5))):
+        picture = read_image(tmp_path / name)
+        np.testing.assert_array_equal(picture.pixels, volume)
+        again = round_trip(picture, tmp_path / "out.tif")
+        assert (again.channel_axis, picture.spacing, again.spacing) == (None, spacing, spacing)
+
+
+def test_nifti_keeps_its_spacing_and_affine(tmp_path):
+    affine = np.array([[0, -2, 0, 9], [1, 0, 0, 8], [0, 0, 3, 7], [0, 0, 0, 1.0]])
+    nibabel.Nifti1Image(noise((4, 5, 3), np.int16), affine).to_filename(tmp_path / "in.nii")
+    picture = read_image(tmp_path / "in.nii")
+    assert (picture.shape, picture.channel_axis, picture.spacing) == ((4, 5, 3), None, (1, 2, 3))
+    round_trip(picture, tmp_path / "out.nii.gz")
+    labels = np.arange(60, dtype=np.int32).reshape(4, 5, 3) * 10_001
+    write_labels(tmp_path / "labels.nii", labels, picture)
+    saved = nibabel.load(tmp_path / "labels.nii")
+    np.testing.assert_array_equal(saved.affine, affine)
+    np.testing.assert_array_equal(saved.dataobj, labels)
+
+
+def test_labels_lose_nothing_in_a_png(tmp_path):
+    path, source = tmp_path / "labels.png", Picture(np.zeros((1, 2)))
+    write_labels(path, np.array([[1, 65_535]], np.int32), source)
+    assert read_image(path).pixels.tolist() == [[1, 65_535]]
+    with pytest.warns(UserWarning, match="written as a colour"):
+        write_labels(path, np.array([[1, 70_000]], np.int32), source)
+    assert (read_image(path).pixels @ [65_536, 256, 1]).tolist() == [[1, 70_000]]
+
+
+@pytest.mark.parametrize(
+    ("name", "picture"),
+    [
+        ("a.jpg", Picture(noise((2, 2), np.uint16))),
+        ("a.jpg", Picture(noise((2, 2)), mask=np.eye(2, dtype=bool))),
+        ("a.png", Picture(np.zeros((2, 2), np.float32))),
+        ("a.png", Picture(noise((2, 2, 4)), channel_axis=-1)),
+        ("a.png", Picture(noise((2, 2, 3)))),
+    ],
+)
+def test_a_format_that_would_lose_data_is_refused(tmp_path, name, picture):
+    with pytest.raises(ValueError, match="cannot hold"):
+        check_format(tmp_path / name, picture)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.nii", "a.nii.gz", "a.npy"])
+def test_damaged_files_are_refused_by_name(tmp_path, name):
+    path = tmp_path / name
+    write_image(path, Picture(noise((64, 64))))
+    whole = path.read_bytes()
+    for content in (b"", whole[:20], whole[: len(whole) // 2], b"x,y\n1,2\n"):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=f"Cannot read .*{name}: it is (empty|damaged|not an)"):
+            read_image(path)
+
+
+def test_a_stack_that_lost_its_last_pages_is_refused(tmp_path):
+    pages = [Image.fromarray(page) for page in noise((6, 32, 32))]
+    pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:])
+    (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:3000])
+    with pytest.raises(ValueError, match="damaged"):
+        read_image(tmp_path / "a.tif")
+
+
+def test_a_small_file_that_declares_a_gigantic_image_is_refused(tmp_path):
+    png = bytearray(imagecodecs.png_encode(noise((2, 2))))
+    png[16:24] = struct.pack(">II", 90_000, 90_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (tmp_path / "a.png").write_bytes(png)
+    tifffile.imwrite(tmp_path / "a.tif", noise((2, 2)), metadata=None)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["ImageWidth"].overwrite(2**31)
+    header = nibabel.Nifti1Header()
+    header.set_data_shape((9000, 9000, 9000))
+    (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4))
+    for name in ("a.png", "a.tif", "a.nii"):
+        with pytest.raises(ValueError, match="the limits are"):
+            read_image(tmp_path / name)

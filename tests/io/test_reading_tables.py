@@ -1,0 +1,206 @@
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xlsxwriter
+
+from modeseek.io import delimited
+from modeseek.io.coordinates import choose_columns, find_columns, find_position, read_columns
+from modeseek.io.input import Reading
+from modeseek.io.tables import read_table
+
+NUMBERS = np.array([[3.6, 79], [-1.85, 54], [3.333, 74], [2.28, 62], [4.5, 85], [2.8, 55]])
+TOWNS = ["Zürich", "São Paulo", "Peñasco", "O’Hare", "Malmö", "Lyon"]
+ROWS = [f"{town},{a},{b:.0f}" for town, (a, b) in zip(TOWNS, NUMBERS, strict=True)]
+CLEAN = "\n".join(["town,depth,wait", *ROWS, ""])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", **options):
+        path = tmp_path / name
+        if content is not None:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        table = read_table(path, Reading(**options))
+        names = choose_columns(table)
+        return table, names, read_columns(table, names, options.get("decimal"))
+
+    return read
+
+
+SAME = {
+    "clean": CLEAN,
+    "windows lines": CLEAN.replace("\n", "\r\n"),
+    "old mac lines": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "western windows": CLEAN.encode("cp1252"),
+    "title": "Survey of towns\n\n" + CLEAN,
+    "padded title": "Survey of towns,,\n,,\n" + CLEAN,
+    "export details": "Exported,2024-05-01\nRows,6\n\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "group names": ",Measured,\n" + CLEAN,
+    "empty rows": CLEAN.replace("54\n", "54\n\n,,\n  \n") + "\n\n",
+    "trailing commas": CLEAN.replace("\n", ",\n"),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "accountants' minus": CLEAN.replace("-1.85", "(1.85)"),
+}
+WARNED = {
+    "units": (CLEAN.replace("wait\n", "wait\n,km,min\n"), "row 2 .* as units"),
+    "totals": (CLEAN + "Total,14.663,409\n", "row 8 .* as totals"),
+    "rounded means": (CLEAN + "Average,2.44,68.2\n", "as totals"),
+    "one total": (CLEAN + "Grand total,,409\n", "as totals"),
+    "unnamed totals": (CLEAN + ",14.663,409\n", "as totals"),
+    "footnote": (CLEAN + "\nSource: the census\n", "row 9 .* as a note"),
+}
+
+
+@pytest.mark.parametrize("content", SAME.values(), ids=SAME)
+def test_every_way_of_saving_gives_the_same_table(read, content):
+    table, names, numbers = read(content)
+    assert list(table.columns) == ["town", "depth", "wait"]
+    assert (names, table.columns["town"].tolist()) == (["depth", "wait"], TOWNS)
+    np.testing.assert_array_equal(numbers, NUMBERS)
+
+
+@pytest.mark.parametrize(("content", "warning"), WARNED.values(), ids=WARNED)
+def test_rows_that_are_not_data_are_left_out_and_reported(read, content, warning):
+    with pytest.warns(UserWarning, match=warning):
+        np.testing.assert_array_equal(read(content)[2], NUMBERS)
+
+
+def test_a_row_merely_named_total_is_data(read):
+    assert read(CLEAN + "Total,3.1,60\n")[2][-1].tolist() == [3.1, 60]
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda path: np.savetxt(path, NUMBERS),
+        lambda path: np.savetxt(path, NUMBERS, fmt="%9.3f"),
+        lambda path: np.savetxt(path, NUMBERS, header="a b"),
+        lambda path: np.savetxt(path, NUMBERS, header="a,b", delimiter=","),
+        lambda path: pd.DataFrame(NUMBERS).to_csv(path),
+        lambda path: pd.DataFrame(NUMBERS).to_csv(path, index=False),
+        lambda path: pd.DataFrame(NUMBERS).to_csv(path, header=False),
+        lambda path: pd.DataFrame(NUMBERS, columns=["a", "b"]).to_csv(path),
+        lambda path: pd.DataFrame(NUMBERS, [9, 4, 7, 30, 2, 8], ["a", "b"]).to_csv(path),
+        lambda path: pd.DataFrame(NUMBERS, columns=["a", "b"]).to_csv(path, sep=";", decimal=","),
+    ],
+)
+def test_files_from_numpy_and_pandas(read, tmp_path, save):
+    save(tmp_path / "table.csv")
+    np.testing.assert_array_equal(read(None)[2], NUMBERS)
+
+
+def test_names_that_r_and_numpy_shift_find_their_columns(read):
+    assert read('"a" "b"\n"1" 0.5 7\n"2" 0.7 3\n"3" 0.1 9\n')[1] == ["a", "b"]
+    assert read("# a b\n0.5 7\n0.7 3\n")[1] == ["a", "b"]
+    assert read("Speed (km/s)\n0.5\n0.7\n")[1] == ["Speed (km/s)"]
+
+
+def test_arrays_parquet_and_standard_input(read, tmp_path, monkeypatch):
+    np.save(tmp_path / "table.npy", NUMBERS)
+    np.testing.assert_array_equal(read(None, "table.npy")[2], NUMBERS)
+    pd.read_csv(io.StringIO(CLEAN)).iloc[[5, 1, 0]].to_parquet(tmp_path / "table.parquet")
+    np.testing.assert_array_equal(read(None, "table.parquet")[2], NUMBERS[[5, 1, 0]])
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+    assert len(read_table(Path("-"), Reading())) == 6
+
+
+def test_a_workbook_with_notes_a_title_and_totals(read, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "BOOK.XLSX") as book:
+        book.add_worksheet("Notes").write(0, 0, "Read me")
+        sheet = book.add_worksheet("Data")
+        sheet.write(1, 1, "Survey")
+        rows = [["zip", "depth", "wait"], *(["00501", *row] for row in NUMBERS.tolist())]
+        for place, row in enumerate([*rows, ["Total", *NUMBERS.sum(axis=0)]], 3):
+            sheet.write_row(place, 1, row)
+    with pytest.warns(UserWarning, match="row 11 .* totals"):
+        table, _, numbers = read(None, "BOOK.XLSX")
+    np.testing.assert_array_equal(numbers, NUMBERS)
+    assert (table.columns["zip"][0], table.row_numbers[0]) == ("00501", 5)
+    with pytest.raises(ValueError, match="no sheet 'x', only Notes, Data"):
+        read(None, "BOOK.XLSX", sheet="x")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("3.333", "about 3"), "Row 4, column depth: 'about 3' is not a number"),
+        (CLEAN.replace("3.6", "deep"), "Row 2, column depth: 'deep'"),
+        (CLEAN.replace("2.8,55", "deep,long"), "Row 7, column depth: 'deep'"),
+        (CLEAN.replace("3.333", "3_333"), "Row 4, column depth"),
+        ("a;b\n1,250;3\n2,500;9\n", "Row 2, column a: '1,250' could be 1250 or 1.25"),
+        ("a;b\n1.250;3,5\n980;9,1\n", "could be 1.25 or 1250"),
+        ("v\n3,6\n1,8\n", "one name, but row 2 has two cells"),
+        ("0,1\n5,2\n7,7\n", "--header or --no-header"),
+        (CLEAN.replace("Lyon", "Lyon, France"), "row 7 has 4 cells"),
+        (CLEAN.replace("Malmö", '"Malmö'), "row 6 has a double quote"),
+        (CLEAN[:-6], "cut short in row 7"),
+        ("", "it is empty"),
+        ("a,b\n", "no rows of numbers"),
+        ("a,b\nx,y\nz,w\n", "No column holds measurements"),
+        (bytes(range(256)) * 9, "not a table"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+def test_options_settle_what_is_ambiguous(read):
+    assert read("a;b\n1,250;3\n2,500;9\n", decimal="comma")[2][0, 0] == 1.25
+    assert read("a;b\n1,250;3\n2,500;9\n", decimal="point")[2][0, 0] == 1250
+    assert read("v\n3,6\n1,8\n", separator=";")[2].tolist() == [[3.6], [1.8]]
+    assert len(read("0,1\n5,2\n7,7\n", header=True)[0]) == 2
+    assert len(read("0,1\n5,2\n7,7\n", header=False)[0]) == 3
+    assert read("город,x\nОмск,1.5\n".encode("cp1251"), encoding="cp1251")[0].columns["город"] == [
+        "Омск"
+    ]
+
+
+def test_thousands_marks_and_missing_values(read):
+    numbers = read('a,b\n"1,234.5",NA\n"$12,000",1\n7%,\n1 000,2.5\n')[2]
+    np.testing.assert_array_equal(numbers.T, [[1234.5, 12000, 7, 1000], [np.nan, 1, np.nan, 2.5]])
+
+
+def test_identifiers_are_not_measurements(read):
+    rows = [f"{i + 1},{i * i + 70},0050{i},{i % 2},{i},{i % 3}.5" for i in range(6)]
+    assert read("\n".join(["case,userId,area,cluster,x,size", *rows]))[1] == ["x", "size"]
+
+
+def test_columns_are_found_in_any_case_and_positions_by_name(read):
+    table = read("Name,Centroid_LON,centroidLat\na,1.5,2.5\n")[0]
+    assert find_columns(table, ["centroid_lon,3"]) == ["Centroid_LON", "centroidLat"]
+    assert find_position(table.columns) == ["centroidLat", "Centroid_LON"]
+    assert find_position(["latency", "length"]) is None
+    with pytest.raises(ValueError, match="no column 'z', only Name, "):
+        find_columns(table, ["z"])
+    with pytest.raises(ValueError, match="Several columns"):
+        find_position(["lat1", "lon1", "lat2", "lon2"])
+
+
+def test_blocks_read_as_one_whatever_falls_on_their_borders(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 60)
+    rng = np.random.default_rng(0)
+    notes = rng.choice(["a", "", 'say "hi"', "two\nlines", "b,c"], 900, p=[0.8, *[0.05] * 4])
+    frame = pd.DataFrame({"note": notes, "x": rng.normal(size=900)})
+    table, _, numbers = read(frame.to_csv(index=False))
+    assert table.columns["note"].tolist() == notes.tolist()
+    assert table.row_numbers.tolist() == list(range(2, 902))
+    np.testing.assert_array_equal(numbers[:, 0], frame.x)
+
+
+def test_a_first_row_with_a_gap_is_not_taken_for_names_or_units(read):
+    assert len(read("\n".join(["Oslo,,60", *ROWS, ""]))[0]) == 7
+    assert len(read(CLEAN.replace("wait\n", "wait\nOslo,-,-\n"))[0]) == 7

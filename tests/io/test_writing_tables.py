@@ -1,0 +1,61 @@
+import csv
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import python_calamine
+
+from modeseek.io.table import TEXT, Table
+from modeseek.io.tables import check_format, write_table
+
+NOTES = ["=1+1", "-2+3", 'a, "b"\nc', "@home"]
+TABLE = Table.of(
+    {
+        "zip": np.array(["00501", "10001", "", "7"], TEXT),
+        "x": np.array(["-1.50", "2", "NA", "1e3"], TEXT),
+        "=note": np.array(NOTES, TEXT),
+        "size": np.array([0.1, np.nan, 3, -4]),
+    }
+)
+
+
+@pytest.mark.parametrize(("name", "separator"), [("t.csv", ","), ("t.tsv", "\t")])
+def test_text_passes_through_as_typed_but_never_as_a_formula(tmp_path, name, separator):
+    write_table(tmp_path / name, TABLE)
+    with (tmp_path / name).open(newline="") as file:
+        assert list(zip(*csv.reader(file, delimiter=separator), strict=True)) == [
+            ("zip", "00501", "10001", "", "7"),
+            ("x", "-1.50", "2", "NA", "1e3"),
+            ("'=note", "'=1+1", "'-2+3", 'a, "b"\nc', "'@home"),
+            ("size", "0.1", "", "3.0", "-4.0"),
+        ]
+
+
+def test_json_has_numbers_only_where_nothing_is_lost(tmp_path):
+    write_table(tmp_path / "t.json", TABLE)
+    records = json.loads((tmp_path / "t.json").read_text())
+    assert records[0] == {"zip": "00501", "x": -1.5, "=note": "=1+1", "size": 0.1}
+    assert (records[1]["zip"], records[1]["size"], records[2]["x"]) == ("10001", None, None)
+
+
+def test_a_workbook_holds_text_as_text(tmp_path):
+    write_table(tmp_path / "t.xlsx", TABLE)
+    rows = python_calamine.load_workbook(tmp_path / "t.xlsx").get_sheet_by_index(0).to_python()
+    assert rows[:2] == [list(TABLE.columns), ["00501", -1.5, "=1+1", 0.1]]
+    assert [path.name for path in tmp_path.iterdir()] == ["t.xlsx"]
+    with pytest.raises(ValueError, match="Use .csv"):
+        check_format(tmp_path / "t.xlsx", Table.of({"x": np.zeros(2**20)}))
+
+
+def test_parquet(tmp_path):
+    write_table(tmp_path / "t.parquet", TABLE)
+    frame = pd.read_parquet(tmp_path / "t.parquet")
+    assert (frame.zip[0], frame.x[3], frame["=note"].tolist()) == ("00501", 1000, NOTES)
+
+
+def test_geojson_has_longitude_first_and_no_place_for_a_skipped_row(tmp_path):
+    write_table(tmp_path / "t.geojson", TABLE.head(2), np.array([[-20, 181.5], [np.nan, np.nan]]))
+    first, second = json.loads((tmp_path / "t.geojson").read_text())["features"]
+    assert first["geometry"] == {"type": "Point", "coordinates": [-178.5, -20]}
+    assert (first["properties"]["zip"], second["geometry"]) == ("00501", None)
