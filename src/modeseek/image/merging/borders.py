@@ -162,8 +162,8 @@ def separation(
     degrees = np.bincount(pairs.ravel(), conductances.repeat(2), len(sizes))
     pulls = conductances[:, None] / (1.3 * degrees[pairs] + 0.05)
     noise = np.random.default_rng(0).standard_normal((len(sizes), _N_WALKERS), np.float32)
-    values = noise / np.sqrt(sizes[:, None] / 100).astype(np.float32)
-    _diffuse(pairs, np.maximum(pulls, 1e-9).astype(np.float32), values, np.zeros_like(values))
+    values = (noise / np.sqrt(sizes[:, None] / 100)).astype(np.float32)
+    _diffuse(pairs, np.maximum(pulls, 1e-9).astype(np.float32), values, np.zeros_like(noise))
     return np.linalg.norm(values[pairs[:, 0]] - values[pairs[:, 1]], axis=1)
 
 

@@ -10,7 +10,7 @@ from modeseek.image.bandwidths import Bandwidths, choose_range_bandwidth, choose
 from modeseek.image.prepared import PreparedImage
 
 _SPATIAL_SHARE, _RANGE_SHARE = 0.5, 0.6
-_CLEAN_SHARE = 0.01  # Of a band's extent.
+_CLEAN_SHARE = 0.02  # Of a band's extent.
 _N_LINES = 48
 
 
@@ -44,5 +44,5 @@ def _is_clean(image: PreparedImage) -> bool:
     """Tell whether values change in lone steps, which are edges and never noise."""
     lines = image.values.reshape(len(image.values), -1, image.valid.shape[2])
     lines = lines[:, :: 1 + lines.shape[1] // _N_LINES]
-    changes = ((lines[..., 1:] < lines[..., :-1]) | (lines[..., 1:] > lines[..., :-1])).any(axis=0)
-    return np.count_nonzero(changes[:, 1:] & changes[:, :-1]) <= 0.2 * np.count_nonzero(changes)
+    changes = np.abs(np.diff(lines.astype(float))).max(axis=0) > 0
+    return bool(np.sum(changes[:, 1:] & changes[:, :-1]) <= 0.2 * np.sum(changes))

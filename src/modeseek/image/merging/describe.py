@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from modeseek.image.merging.borders import Borders, separation, trace_borders
 from modeseek.image.merging.fields import HALF, Fields, Floats, blur
-from modeseek.image.merging.graph import RegionGraph
 from modeseek.image.merging.palettes import appearance, count_bins, material, with_companions
 from modeseek.image.merging.sketch import STANDARD_AREA
+from modeseek.image.regions import Regions
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 
@@ -69,11 +69,11 @@ class Description(NamedTuple):
 
 
 def gather_evidence(
-    scene: Scene, labels: NDArray[np.int32], graph: RegionGraph, pool: Pool
+    scene: Scene, labels: NDArray[np.int32], parts: Regions, pool: Pool
 ) -> Evidence:
-    """Measure the regions of `graph`, given each cell's region or -1."""
-    n_regions, fields, steps = len(graph.sizes), scene.fields, scene.steps
-    keys = np.unique(graph.pairs[:, 0].astype(np.int64) * n_regions + graph.pairs[:, 1])
+    """Measure the parts, given each cell's part or -1."""
+    n_regions, fields, steps = len(parts.sizes), scene.fields, scene.steps
+    keys = np.unique(parts.pairs[:, 0].astype(np.int64) * n_regions + parts.pairs[:, 1])
     pairs = np.stack(np.divmod(keys, n_regions), axis=1).astype(np.int32)
     borders = trace_borders(labels, pairs, n_regions, steps)
     coarse = np.ascontiguousarray(labels[HALF])
@@ -104,12 +104,12 @@ def gather_evidence(
 
     tasks: list[Callable[[], Floats]] = [by_appearance, by_texture, by_material]
     histograms = np.stack(pool.map(lambda task, _: tasks[task](), len(tasks), 1), axis=1) + 1e-4
-    histograms *= (graph.sizes[:, None] / histograms.sum(axis=2)).astype(np.float32)[..., None]
+    histograms *= (parts.sizes[:, None] / histograms.sum(axis=2)).astype(np.float32)[..., None]
     return Evidence(
         pairs,
         borders.areas,
         np.stack([cues[name] for name in BORDER_CUES], axis=1),
-        _sum_regions(scene, labels, graph, pairs, borders),
+        _sum_regions(scene, labels, parts, pairs, borders),
         histograms,
         max(1, sum(n > 1 for n in labels.shape)),
     )
@@ -144,20 +144,20 @@ def describe(evidence: Evidence, border_weights: Doubles) -> Description:
 def _sum_regions(
     scene: Scene,
     labels: NDArray[np.int32],
-    graph: RegionGraph,
+    parts: Regions,
     pairs: NDArray[np.int32],
     borders: Borders,
 ) -> Doubles:
-    n_regions = len(graph.sizes)
+    n_regions = len(parts.sizes)
     regions = np.zeros((n_regions, INNER_VALUES + len(scene.filtered)))
     _sum_cells(labels, scene.fields.colors, scene.filtered, regions)
-    regions[:, SIZE], regions[:, OPEN_AREA] = graph.sizes, borders.open_areas
+    regions[:, SIZE], regions[:, OPEN_AREA] = parts.sizes, borders.open_areas
     shared = np.bincount(pairs.ravel(), borders.areas.repeat(2), n_regions)
     regions[:, PERIMETER] = shared + borders.open_areas
 
     # A region too thin to have inner cells stands in by its mean.
     thin = regions[:, N_INNER] == 0
-    means = graph.means.astype(float)
+    means = (parts.sums / parts.sizes[:, None]).clip(-1e12, 1e12)
     regions[thin, N_INNER] = 1
     regions[thin, INNER_SQUARES] = np.square(means[thin]).sum(axis=1)
     regions[thin, INNER_VALUES:] = means[thin]

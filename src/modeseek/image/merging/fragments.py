@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modeseek.core.union_find import number_sets, unite
-from modeseek.image.merging.graph import RegionGraph, list_pair, no_recent_pairs
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 
@@ -80,72 +79,3 @@ def _follow(links: NDArray[np.uint8], slab: int, width: int, parents: NDArray[np
             unite(parents, pixel, pixel - width)
         if link & 1:
             unite(parents, pixel, pixel - slab)
-
-
-def average_fragments(
-    labels: NDArray[np.int32], values: NDArray[np.float32], bandwidths: NDArray[np.float64]
-) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
-    """Return each fragment's size, and its mean in units of the range bandwidths."""
-    sizes = np.zeros(int(labels.max()) + 1)
-    means = np.zeros((len(sizes), len(values)), np.float32)
-    _average(labels.ravel(), values.reshape(len(values), -1), 1 / bandwidths, sizes, means)
-    return sizes, means
-
-
-@jit
-def _average(
-    labels: NDArray[np.int32],
-    values: NDArray[np.float32],
-    scales: NDArray[np.float64],
-    sizes: NDArray[np.float64],
-    means: NDArray[np.float32],
-) -> None:
-    # A running mean stays exact in float32 over a flat area of any size, which a sum would not.
-    for pixel in range(len(labels)):
-        if labels[pixel] >= 0:
-            label = np.uint32(labels[pixel])
-            sizes[label] += 1
-            share = 1 / sizes[label]
-            for band in range(len(scales)):
-                value = min(max(values[band, pixel] * scales[band], -1e12), 1e12)
-                means[label, band] += (value - means[label, band]) * share
-
-
-def link_fragments(
-    labels: NDArray[np.int32], sizes: NDArray[np.float64], means: NDArray[np.float32], pool: Pool
-) -> RegionGraph:
-    """Complete the fragments' graph with the pairs that share a face."""
-    _, height, width = labels.shape
-    rows = labels.reshape(-1, width)
-
-    def touching(start: int, stop: int) -> NDArray[np.int32]:
-        pairs = np.empty((3 * (stop - start) * width + 1, 2), np.int32)
-        return pairs[: _touching(rows, height, start, stop, pairs, no_recent_pairs())].copy()
-
-    chunks = pool.map(touching, len(rows), 1 + _CHUNK // width)
-    return RegionGraph(sizes, means, np.concatenate(chunks))
-
-
-@jit
-def _touching(
-    rows: NDArray[np.int32],
-    height: int,
-    start: int,
-    stop: int,
-    pairs: NDArray[np.int32],
-    recent: NDArray[np.int64],
-) -> int:
-    n_pairs = 0
-    for row in range(start, stop):
-        here = rows[row]
-        above = rows[row - 1 if row % height else row]
-        behind = rows[row - height if row >= height else row]
-        left = here[0]
-        for column in range(len(here)):
-            label = here[column]
-            n_pairs = list_pair(pairs, n_pairs, label, left, recent)
-            n_pairs = list_pair(pairs, n_pairs, label, above[column], recent)
-            if row >= height:
-                n_pairs = list_pair(pairs, n_pairs, label, behind[column], recent)
-            left = label
-    return n_pairs

@@ -41,7 +41,8 @@ class Grid(NamedTuple):
     def sample(self, array: NDArray[Any]) -> NDArray[Any]:
         """Copy the pixel in the middle of each cell, from the last three axes."""
         if set(self.factors) == {1}:
-            return array[..., *self.box].copy()
+            slices, rows, columns = self.box
+            return array[..., slices, rows, columns].copy()
         middles = [
             np.minimum(side.start + factor // 2 + factor * np.arange(n), side.stop - 1)
             for side, factor, n in zip(self.box, self.factors, self.shape, strict=True)
@@ -51,9 +52,8 @@ class Grid(NamedTuple):
 
 def choose_grid(image: PreparedImage) -> Grid:
     """Lay near-square cells over an image, about as many as a standard picture has pixels."""
-    slices_and_rows = image.valid.any(axis=2)
-    used = slices_and_rows.any(axis=1), slices_and_rows.any(axis=0), image.valid.any(axis=(0, 1))
-    box = tuple(slice(int(line.argmax()), len(line) - int(line[::-1].argmax())) for line in used)
+    used = (np.flatnonzero(image.valid.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
+    box = tuple(slice(int(line[0]), int(line[-1]) + 1) for line in used)
     sides = np.array([side.stop - side.start for side in box])
     spacing, long = np.array(image.spacing, float), sides > 1
     budget = STANDARD_AREA * (3 if long.all() else 1)

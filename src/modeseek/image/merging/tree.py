@@ -1,6 +1,7 @@
 """The pipeline: filter, find small regions, describe them, and merge them into a tree."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,13 @@ from modeseek.image.merging import fitted
 from modeseek.image.merging.agglomerate import FORCED, merge_cheapest, start_merging
 from modeseek.image.merging.defaults import choose_bandwidths, choose_min_size
 from modeseek.image.merging.describe import Evidence, Scene, describe, gather_evidence
-from modeseek.image.merging.fields import HALF, measure_fields
-from modeseek.image.merging.fragments import average_fragments, label_fragments, link_fragments
-from modeseek.image.merging.graph import RegionGraph, Thinned, absorb, thin
+from modeseek.image.merging.fields import Fields, measure_fields
+from modeseek.image.merging.fragments import label_fragments
 from modeseek.image.merging.sketch import choose_grid, draw_sketch
+from modeseek.image.merging.ward import Thinned, absorb, thin
 from modeseek.image.prepared import PreparedImage
+from modeseek.image.regions import Regions, gaps, relabel
+from modeseek.image.regions import describe as measure_regions
 from modeseek.image.smoothing import filter_image
 from modeseek.runtime.pool import Pool
 
@@ -31,7 +34,7 @@ STOPPING = Stopping(tol=0.1, max_iter=3)
 N_PARTS = 1200
 """How many regions are described. Finer ones are joined by their mean values alone."""
 
-_COST_PER_LOGIT = 0.8
+_COST_PER_LOGIT = (1.6, 0.9)  # Below the default cut, where merges are many, and above.
 _FINE_SCALES = 0.04  # The merges by mean value are spread up to here.
 _LEAF_ERROR = 0.1  # For each pixel of the window, in squared range bandwidths.
 
@@ -87,45 +90,43 @@ def survey(
     grid = choose_grid(image)
     values = filter_image(image, bandwidths, pool, kernel=kernel, stopping=stopping).image.values
     filtered = (grid.sample(values) / bandwidths.range[:, None, None, None]).clip(-1e12, 1e12)
-    fragments = label_fragments(values, bandwidths.range, pool)
-    graph = [average_fragments(fragments, values, bandwidths.range)]
+    leaves = label_fragments(values, bandwidths.range, pool)
+    fragments = measure_regions(leaves, values, bandwidths.range)
     del values
-    pool.report("Merging", 0.2)
+    pool.report("Merging", 0.3)
 
-    def find_parts() -> tuple[RegionGraph, NDArray[np.int32], Thinned]:
+    def find_parts() -> tuple[Regions, Thinned]:
         # A larger minimum is left to the fitted cost, which places borders better.
         early_size = min(min_size, max(choose_min_size(image), image.valid.size // (3 * N_PARTS)))
         limit = _LEAF_ERROR * _window_pixels(image, bandwidths.spatial, kernel)
-        leaves, places = absorb(link_fragments(fragments, *graph.pop(), pool), limit, early_size)
-        return leaves, places, thin(leaves, N_PARTS)
+        regions, places = absorb(fragments, limit, early_size)
+        relabel(leaves, places, first_label=1)
+        return regions, thin(regions, N_PARTS)
 
-    def find_fields() -> Any:
+    def find_fields() -> Fields:
         return measure_fields(draw_sketch(image, grid, bandwidths.range, pool), grid.steps)
 
-    tasks = find_parts, find_fields
-    (leaf_graph, places, parts), fields = pool.map(lambda task, _: tasks[task](), len(tasks), 1)
-    pool.report("Merging", 0.8)
-    leaves = np.append(places + 1, np.int32(0))[fragments]
-    sampled = grid.sample(leaves)
+    tasks: list[Callable[[], Any]] = [find_parts, find_fields]
+    (regions, parts), fields = pool.map(lambda task, _: tasks[task](), len(tasks), 1)
+    pool.report("Merging", 0.9)
 
-    # Parts that the mask cuts off take no further part.
-    linked = np.unique(parts.graph.pairs)
-    numbers = np.full(len(parts.members), -1, np.int32)
+    # Parts that the mask cuts off have nothing to merge with.
+    sizes, sums, pairs = parts.regions
+    linked, cells = np.unique(pairs), grid.sample(leaves)
+    numbers = np.full(len(sizes), -1, np.int32)
     numbers[linked] = np.arange(len(linked))
     evidence = None
     if len(linked):
-        sizes, means, pairs = parts.graph
         evidence = gather_evidence(
             Scene(fields, filtered.astype(np.float32), grid.steps),
-            np.append(np.int32(-1), numbers[parts.places])[sampled],
-            RegionGraph(sizes[linked], means[linked], numbers[pairs]),
+            np.append(np.int32(-1), numbers[parts.places]).take(cells),
+            Regions(sizes[linked], sums[linked], numbers[pairs]),
             pool,
         )
     pool.report("Merging", 1.0)
-    drawing = _is_drawing(leaf_graph, sampled, filtered)
-    return Survey(
-        leaves.reshape(image.shape), parts.merges, parts.members[linked], evidence, drawing
-    )
+    drawing = _is_drawing(regions, cells, filtered)
+    members = parts.members[linked]
+    return Survey(leaves.reshape(image.shape), parts.merges, members, evidence, drawing)
 
 
 def grow_tree(found: Survey, border_weights: Any, merge_weights: Any, min_size: int) -> Hierarchy:
@@ -153,7 +154,7 @@ def grow_tree(found: Survey, border_weights: Any, merge_weights: Any, min_size: 
 
 def scale_at(costs: NDArray[np.float64]) -> NDArray[np.float64]:
     """Squash costs into scales by the logistic function."""
-    return 0.5 + 0.5 * np.tanh(costs / (2 * _COST_PER_LOGIT))
+    return 0.5 + 0.5 * np.tanh(costs / (2 * np.where(costs < 0, *_COST_PER_LOGIT)))
 
 
 def _window_pixels(image: PreparedImage, spatial_bandwidth: float, kernel: int) -> float:
@@ -163,10 +164,9 @@ def _window_pixels(image: PreparedImage, spatial_bandwidth: float, kernel: int) 
     return math.prod(min(n, max(1.0, side / step)) for n, step in sides)
 
 
-def _is_drawing(graph: RegionGraph, leaves: NDArray[np.int32], filtered: NDArray[Any]) -> bool:
-    valid = leaves[HALF] > 0
-    errors = filtered[HALF][:, valid] - graph.means[leaves[HALF][valid] - 1].T
-    if np.any(np.abs(errors) > 0.01):
+def _is_drawing(leaves: Regions, cells: NDArray[np.int32], filtered: NDArray[Any]) -> bool:
+    if np.any(gaps(leaves) <= 1):
         return False
-    gaps = graph.means[graph.pairs[:, 0]] - graph.means[graph.pairs[:, 1]]
-    return bool(np.all(np.square(gaps).sum(axis=1) > 1))
+    owners = cells[cells > 0] - 1
+    errors = filtered[:, cells > 0] - leaves.sums[owners].T / leaves.sizes[owners]
+    return bool(np.all(np.abs(errors) < 0.01))
