@@ -41,10 +41,11 @@ def test_json_has_numbers_only_where_nothing_is_lost(tmp_path):
 
 def test_a_workbook_holds_text_as_text(tmp_path):
     write_table(tmp_path / "t.xlsx", TABLE)
-    rows = python_calamine.load_workbook(tmp_path / "t.xlsx").get_sheet_by_index(0).to_python()
+    book = python_calamine.load_workbook(tmp_path / "t.xlsx")
+    rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     assert rows[:2] == [list(TABLE.columns), ["00501", -1.5, "=1+1", 0.1]]
     assert [path.name for path in tmp_path.iterdir()] == ["t.xlsx"]
-    with pytest.raises(ValueError, match="Use .csv"):
+    with pytest.raises(ValueError, match="too few"):
         check_format(tmp_path / "t.xlsx", Table.of({"x": np.zeros(2**20)}))
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from modeseek.cli.options import Jobs, Kernel, Output, given, parse_bandwidth
+from modeseek.cli.options import Flag, Jobs, Kernel, Output, given, parse_bandwidth
 from modeseek.cli.voice import Quiet, count, explaining_compilation, say
 from modeseek.io.input import Reading
 from modeseek.io.output import STREAM, check_ending, check_outputs, ending_of, replacing
@@ -39,7 +39,7 @@ def cluster(
     metric: Literal["auto", "euclidean", "cosine", "haversine"] = "auto",
     min_cluster_size: float | None = None,
     small_clusters: Literal["join", "noise"] | None = None,
-    exact: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
+    exact: Flag = False,
     max_iter: int | None = None,
     n_jobs: Jobs = None,
     quiet: Quiet = False,

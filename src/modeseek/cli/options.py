@@ -13,6 +13,8 @@ Jobs: TypeAlias = Annotated[
     int | None, Parameter(help="The number of threads. By default, one for each core.")
 ]
 
+Flag: TypeAlias = Annotated[bool, Parameter(negative=(), show_default=False)]
+
 
 def parse_bandwidth(text: str) -> Any:
     """Read a number or a list of them, and leave anything else to be taken as a rule's name."""
@@ -58,10 +60,16 @@ class Filtering:
 
     def for_picture(self, picture: Any) -> dict[str, Any]:
         """Return the arguments of `smooth` and `segment` for a `Picture`."""
+        # Alpha is already set apart, so a fourth band is a measurement, such as infrared.
+        is_raw = self.color_space == "raw" or (self.color_space == "auto" and picture.n_bands != 3)
+        if not is_raw and picture.n_bands != 3:
+            raise ValueError(
+                f"--color-space {self.color_space} needs RGB, not {picture.describe()}."
+            )
         return {
             "spatial_bandwidth": parse_bandwidth(self.spatial_bandwidth),
             "range_bandwidth": parse_bandwidth(self.range_bandwidth),
-            "color_space": None if self.color_space == "raw" else self.color_space,
+            "color_space": None if is_raw else self.color_space,
             "channel_axis": picture.channel_axis,
             **given(kernel=self.kernel, n_jobs=self.n_jobs),
             **given(mask=picture.mask, spacing=picture.spacing),

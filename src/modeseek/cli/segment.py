@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from modeseek.cli.batch import Destination, run_on_images
-from modeseek.cli.options import Filtering, Output, given
+from modeseek.cli.options import Filtering, Flag, Output, given
 from modeseek.cli.voice import Quiet, count, explaining_compilation, say
 from modeseek.io.output import replacing
 
@@ -22,6 +22,9 @@ def segment(
     scale: float | None = None,
     method: Literal["merging", "classic", "hierarchical"] = "merging",
     min_size: int | None = None,
+    anisotropic: Flag = False,
+    edge_confidence: Flag = False,
+    min_support: int | None = None,
     filtering: Filtering | None = None,
     quiet: Quiet = False,
 ) -> None:
@@ -56,6 +59,12 @@ def segment(
         `merging` suits photographs; `classic` gives many small, even regions.
     min_size
         Regions with fewer pixels join a neighbour.
+    anisotropic
+        For `hierarchical`: keep thin structures, such as wires and vessels, in one piece.
+    edge_confidence
+        For `classic`: keep faint but clear edges, as in MR images.
+    min_support
+        For `classic`: merge away regions with no mode that this many pixels reach.
     """
     if not (output or mean_color or overlay or table):
         raise ValueError("Say what to write: -o (labels), --overlay, --mean-color or --table.")
@@ -66,7 +75,10 @@ def segment(
     def job(source: Path, picture: Any, outputs: dict[str, Path]) -> None:
         _check_formats(picture, outputs)
         options = (filtering or Filtering()).for_picture(picture)
-        options |= given(n_regions=n_regions, scale=scale, min_size=min_size)
+        options |= given(
+            n_regions=n_regions, scale=scale, min_size=min_size, min_support=min_support
+        )
+        options |= {"anisotropic": anisotropic, "edge_confidence": edge_confidence}
         with explaining_compilation():
             labels = modeseek.segment(picture.pixels, method=method, progress=not quiet, **options)
             _write(picture, labels, outputs)
@@ -110,7 +122,8 @@ def _write(picture: Any, labels: Any, outputs: dict[str, Path]) -> None:
         if "overlay" in drafts:
             write_image(drafts["overlay"], _overlay(picture, labels))
         if "table" in drafts:
-            write_table(drafts["table"], Table.of(modeseek.region_table(picture.pixels, labels)))
+            regions = modeseek.region_table(picture.pixels, labels, spacing=picture.spacing)
+            write_table(drafts["table"], Table.of(regions))
 
 
 def _overlay(picture: Any, labels: Any) -> Any:

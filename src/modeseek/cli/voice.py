@@ -1,6 +1,7 @@
 """How every command speaks: notes, warnings and errors are plain lines on standard error."""
 
 import contextlib
+import functools
 import logging
 import sys
 import warnings
@@ -58,7 +59,9 @@ def speaking(*, quiet: bool) -> Iterator[None]:
         _log.setLevel(logging.NOTSET)
 
 
-_COMPILING = "Compiling for this machine. It takes some seconds, and later runs skip it."
+@functools.cache
+def _explain_once() -> None:
+    say("Compiling for this machine. It takes some seconds, and later runs skip it.")
 
 
 @contextlib.contextmanager
@@ -67,12 +70,8 @@ def explaining_compilation() -> Iterator[None]:
     from numba.core import event
 
     class Explainer(event.Listener):
-        explained = False
-
         def on_start(self, _: event.Event) -> None:
-            if not self.explained:
-                self.explained = True
-                say(_COMPILING)
+            _explain_once()
 
         def on_end(self, _: event.Event) -> None:
             pass

@@ -59,7 +59,8 @@ def list_names(names: Iterable[str], most: int = 12) -> str:
 
 def choose_columns(table: Table, apart_from: Sequence[str] = ()) -> list[str]:
     """Return the columns of measurements: not text, row numbers, identifiers, or mostly empty."""
-    numeric, identifiers = [], []
+    numeric: list[str] = []
+    identifiers: list[str] = []
     for name, column in table.columns.items():
         sample = _sample(column)
         filled = [cell for cell in sample if not is_missing(cell)]

@@ -35,7 +35,7 @@ def read_image(path: Path) -> Picture:
 
 
 def _read_array(path: Path) -> Picture:
-    array = np.lib.format.open_memmap(path, mode="r")
+    array: np.ndarray = np.lib.format.open_memmap(path, mode="r")
     if array.ndim not in (2, 3, 4) or array.size == 0:
         raise RefusalError(f"an array of shape {array.shape} is neither an image nor a volume.")
     if array.ndim == 2 or (array.ndim == 3 and array.shape[-1] > _MOST_BANDS_IN_AN_ARRAY):

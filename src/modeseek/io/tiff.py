@@ -44,6 +44,7 @@ def read_tiff(path: Path) -> Picture:
         bands = array.transpose(space + others).reshape(*size, -1)
         mask, nodata = _stored_mask(tiff, size), _nodata(page, bands.dtype)
         if page.photometric == PHOTOMETRIC.PALETTE and len(size) == 2:
+            assert page.colormap is not None
             mask = mask if nodata is None else bands[..., 0] != nodata
             palette = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
             bands, nodata = palette.astype(np.uint8)[bands[..., 0].astype(np.uint16)], None

@@ -28,9 +28,10 @@ def read_workbook(path: Path, options: Reading) -> Table:
             wanted = options.sheet.casefold()
             names = [name for name in workbook.sheet_names if name.casefold() == wanted]
             if not names:
-                sheets = ", ".join(workbook.sheet_names)
-                raise RefusalError(f"it has no sheet {options.sheet!r}, only {sheets}.")
-        rows = list(_rows(_choose([workbook.get_sheet_by_name(name) for name in names])))
+                known = ", ".join(workbook.sheet_names)
+                raise RefusalError(f"it has no sheet {options.sheet!r}, only {known}.")
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+    rows = list(_rows(_choose(sheets)))
     layout = find_layout(rows[:HEAD_ROWS], options.header)
     body, width = rows[layout.n_above :], len(layout.names)
     cells = np.array([fitted(row, width) for row in body], object).reshape(-1, width)

@@ -54,7 +54,8 @@ def clusters(
         _draw_as_image(ax, points, labels)
     else:
         area = np.clip(12_000 / max(len(points), 1), 2, 24)
-        ax.scatter(*points.T, s=area, c=colors_of(labels), linewidths=0, alpha=0.8, rasterized=True)
+        x, y = points.T
+        ax.scatter(x, y, s=area, c=colors_of(labels), linewidths=0, alpha=0.8, rasterized=True)
     if centers is not None and np.size(centers):
         _mark_modes(ax, _plane(centers)[:_MOST_MODES])
     return ax
@@ -103,7 +104,8 @@ def _mark_modes(ax: Axes, centers: np.ndarray) -> None:
     if centers.shape[1] == 1:
         centers = np.c_[centers, np.zeros(len(centers))]
     area = 70 if len(centers) <= 30 else 25
-    ax.scatter(*centers.T, s=area, c=INK, marker="X", edgecolors="white", lw=0.7, clip_on=False)
+    x, y = centers.T
+    ax.scatter(x, y, s=area, c=INK, marker="X", edgecolors="white", lw=0.7, clip_on=False)
     halo = [withStroke(linewidth=2.5, foreground="white")]
     for label, center in enumerate(centers[:_MOST_NUMBERS]):
         ax.annotate(str(label), center, (5, 5), textcoords="offset points", path_effects=halo)
@@ -158,7 +160,8 @@ def density(
         ax.contourf(*grid, heights, np.linspace(0.01, 1, 12) * heights.max(), cmap="Blues")
     if lines:
         ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.5, alpha=0.6))
-        ax.scatter(*np.array([line[-1] for line in lines]).T, s=16, c=ACCENT, zorder=3)
+        x, y = np.array([line[-1] for line in lines]).T
+        ax.scatter(x, y, s=16, c=ACCENT, zorder=3)
     return ax
 
 

@@ -52,7 +52,7 @@ def mode_tree(
         raise ValueError("This tree holds no modes to draw. Make it with modeseek.mode_tree.")
     heights = [_as_number(level.bandwidth) for level in tree.levels]
     leaves = tree.leaves[tree.leaves >= tree.first_label] - tree.first_label
-    shares = np.bincount(leaves, minlength=len(places[0])) / len(leaves)
+    shares: np.ndarray = np.bincount(leaves, minlength=len(places[0])) / len(leaves)
 
     ax = axes_or_current(ax)
     for step, level in enumerate(tree.levels):

@@ -1,0 +1,100 @@
+"""modeseek demo: run all three jobs on the samples that ship with the package."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from modeseek import samples
+from modeseek.cli.batch import making
+from modeseek.cli.cluster import cluster
+from modeseek.cli.voice import Quiet, count, explaining_compilation, say
+from modeseek.io.output import check_outputs, replacing
+
+_PICTURES = ("cluster.png", "segment.png", "track.png")
+_FILES = (*_PICTURES, "points.csv", "clustered.csv", samples.PHOTOGRAPH.name, samples.CREDITS.name)
+_N_REGIONS = 12
+
+
+def demo(
+    *,
+    output: Annotated[Path, Parameter(alias="-o")] = Path("modeseek-demo"),
+    quiet: Quiet = False,
+) -> None:
+    """Cluster, segment and track some samples, and leave pictures to look at.
+
+    Parameters
+    ----------
+    output
+        The folder for the samples and the pictures.
+    """
+    _check_is_ours(output)
+    with making([output]), explaining_compilation():
+        check_outputs(output / name for name in _FILES)
+        for sample in (samples.CREDITS, samples.PHOTOGRAPH):
+            with replacing(output / sample.name) as draft:
+                shutil.copyfile(sample, draft)
+        _cluster(output, quiet)
+        _segment(output)
+        _track(output)
+    say(f"\nLook at {', '.join(_PICTURES)} in {output}. Then try:")
+    say(f"  modeseek cluster {output / 'points.csv'} --bandwidth 1.5 --plot clusters.png")
+    say(f"  modeseek segment {output / samples.PHOTOGRAPH.name} --n-regions 40 --overlay cup.png")
+
+
+def _check_is_ours(folder: Path) -> None:
+    """Replace an earlier demo's files, but no one else's of the same names."""
+    credits = folder / samples.CREDITS.name
+    if not (credits.is_file() and samples.PHOTOGRAPH.name.encode() in credits.read_bytes()):
+        for name in _FILES:
+            if (folder / name).exists():
+                raise ValueError(f"The demo would replace {folder / name}. Give another folder.")
+
+
+def _cluster(folder: Path, quiet: bool) -> None:
+    from modeseek.io.table import Table
+    from modeseek.io.tables import write_table
+    from modeseek.samples.points import make_points
+
+    say("Clustering points, with no options:")
+    x, y = make_points().T
+    points = folder / "points.csv"
+    with replacing(points) as draft:
+        write_table(draft, Table.of({"x": x, "y": y}))
+    cluster(points, output=folder / "clustered.csv", plot=folder / "cluster.png", quiet=quiet)
+
+
+def _segment(folder: Path) -> None:
+    from matplotlib.figure import Figure
+
+    import modeseek
+    from modeseek.io.images import read_image
+
+    say(f"\nCutting a photograph into {_N_REGIONS} regions.")
+    photograph = read_image(samples.PHOTOGRAPH).pixels
+    labels = modeseek.segment(photograph, n_regions=_N_REGIONS)
+    figure = Figure(figsize=(10, 3.4), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    modeseek.plot.segments(photograph, labels, ax=left)
+    right.imshow(modeseek.plot.mean_colors(photograph, labels))
+    right.set_axis_off()
+    with replacing(folder / "segment.png") as draft:
+        figure.savefig(draft, dpi=110)
+
+
+def _track(folder: Path) -> None:
+    from matplotlib.figure import Figure
+
+    import modeseek
+    from modeseek.samples.clip import make_clip
+
+    frames, box = make_clip()
+    say(f"Following a ball behind a pillar, through {count(len(frames), 'frame')}.")
+    tracker = modeseek.Tracker(frames[0], box)
+    tracks = [tracker.track, *map(tracker.update, frames[1:])]
+    figure = Figure(figsize=(10, 3.1), layout="constrained")
+    for ax, last in zip(figure.subplots(1, 2), (len(frames) // 3, len(frames) - 1), strict=True):
+        modeseek.plot.track(frames[last], tracks[: last + 1], ax=ax)
+    with replacing(folder / "track.png") as draft:
+        figure.savefig(draft, dpi=110)
