@@ -11,6 +11,8 @@ from modeseek.image.prepared import PreparedImage
 _SAMPLE_SIZE = 10_000
 # Next-door pixels share noise after demosaicing, compression or resampling.
 _LAG = 2
+# The mean of the lesser half of the absolute differences between standard normal values.
+_QUIET_NOISE = 0.46
 
 
 class Bandwidths(NamedTuple):
@@ -44,8 +46,8 @@ def choose_spatial_bandwidth(image: PreparedImage) -> float:
 def choose_range_bandwidth(image: PreparedImage) -> NDArray[np.float64]:
     """Return a flat window's radius in each band: wide enough for noise, and not for edges.
 
-    It follows the mean difference between nearby pixels, held between a small and a large share
-    of the band's extent. The bands of a colour space share one value.
+    It follows the differences between nearby pixels, held within shares of the band's extent. In a
+    colour space, texture is to be flattened too, and the bands share one value.
     """
     n_bands = len(image.values)
     values, differences = _sample(image)
@@ -56,14 +58,23 @@ def choose_range_bandwidth(image: PreparedImage) -> NDArray[np.float64]:
     for band in np.flatnonzero(extent == 0):  # Whatever the band holds is rare.
         plane = image.values[band]
         extent[band] = float(np.nanmax(plane)) - float(np.nanmin(plane))
-    # An outlier counts for no more than an edge.
-    roughness = np.minimum(differences, extent[:, None]).sum(axis=1) / max(differences.shape[1], 1)
-    if image.color_space:
-        roughness, extent = (np.full(3, np.sqrt(np.mean(x**2))) for x in (roughness, extent))
+    if not differences.size:
+        differences = np.zeros((n_bands, 1))
+
     # Noise lies about sqrt(n_bands) deviations from its mean, give or take one.
     reach = math.sqrt(n_bands)
-    radius = np.clip((reach + 1) * roughness, 0.03 * reach * extent, 0.45 * reach * extent)
-    return np.where(radius > 0, radius, 1.0)
+    if image.color_space:
+        roughness = np.minimum(differences, extent[:, None]).mean(axis=1)
+        roughness, extent = (np.full(3, np.sqrt(np.mean(x**2))) for x in (roughness, extent))
+        radius = np.maximum((reach + 1) * roughness, 0.03 * reach * extent)
+    else:
+        # In measurements, texture may be what is sought: only noise earns a wide window.
+        differences.sort(axis=1)
+        count = differences.shape[1]
+        quiet, busy = differences[:, : 1 + count // 2].mean(axis=1), differences[:, count * 4 // 5]
+        noise, texture = (reach + 1) * quiet / _QUIET_NOISE, (reach + 1) * busy
+        radius = np.maximum(noise, np.clip(texture, 0.01 * reach * extent, 0.05 * reach * extent))
+    return np.where(extent > 0, np.minimum(radius, 0.45 * reach * extent), 1.0)
 
 
 def sample_lattice(shape: tuple[int, ...]) -> list[NDArray[np.intp]]:

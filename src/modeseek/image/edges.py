@@ -38,7 +38,10 @@ def edge_confidence(image: PreparedImage, bandwidths: NDArray[np.float64]) -> ND
     if rated.any():
         ranks = np.searchsorted(np.sort(slopes[whole]), slopes[rated], "right") / whole.sum()
         explained = slopes[rated] * _OFFSETS.var() / np.maximum(variances[rated], 1e-12)
-        likeness = np.minimum(explained / _STEP_FIT, 1)
+        # Shading fits a plane as well, but is no steeper than its surroundings.
+        around = ndimage.uniform_filter(slopes, 2 * _PATCH - 1)[rated]
+        prominence = np.clip(slopes[rated] / np.maximum(around, 1e-12) - 1, 0, 1)
+        likeness = np.minimum(explained / _STEP_FIT, 1) * prominence
         confidence[rated] = _SHARE_OF_RANK * ranks + (1 - _SHARE_OF_RANK) * likeness
     return confidence
 

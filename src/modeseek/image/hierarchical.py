@@ -4,31 +4,20 @@ Linking end points at a large bandwidth leaks along the channels that they form 
 edges. Climbing from weighted centres does not, and there are fewer of them at every level.
 """
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats
-from modeseek.core.hierarchy import Hierarchy, Level
+from modeseek.core.hierarchy import Hierarchy
 from modeseek.image import shapes
 from modeseek.image.bandwidths import Bandwidths, pixel_size, widest_spatial_bandwidth
 from modeseek.image.centers import Centers, gather_modes, joint_points, merge_centers
+from modeseek.image.nesting import Nest
 from modeseek.image.prepared import PreparedImage
 from modeseek.image.reclustering import climb_centers
-from modeseek.image.regions import (
-    Labels,
-    Regions,
-    absorb_weak,
-    connect,
-    describe,
-    gaps,
-    join,
-    relabel,
-    squared_distances,
-)
+from modeseek.image.regions import Labels, Regions, absorb_weak, connect, describe, relabel
 from modeseek.image.smoothing import filter_image
 from modeseek.runtime.pool import Pool
 
@@ -37,9 +26,7 @@ GROWTH = 2.5
 
 N_LEVELS = 5
 
-# Touching centres whose values are this close, in range bandwidths, lie in one flat area.
-_FLAT = 1 / 8
-# And touching parts of thin structures, this close, lie in one structure.
+# Touching parts of thin structures are one, if their values are this many range bandwidths close.
 _CONTINUED = 1 / 2
 _RANGE_FACTORS = (0.5, 2.0)
 
@@ -69,43 +56,18 @@ def hierarchical_tree(
     image: PreparedImage, schedule: Sequence[Bandwidths], options: Options, pool: Pool
 ) -> Hierarchy:
     """Build the tree. Its levels are the schedule's, and its regions are connected at every cut."""
-    labels, regions, owners, centers = _leaves(image, schedule[0], options, pool)
-    local_values = _in_bandwidths(centers, schedule[0])[owners]
-    thin = centers.shapes.any(axis=0)[owners]
-
-    # Each leaf keeps to one centre. Two touching leaves join when their centres meet or match.
-    pairs, places = regions.pairs.copy(), np.arange(len(owners), dtype=np.int32)
-    joins, memberships = [], []
+    labels, leaves, owners, centers = _leaves(image, schedule[0], options, pool)
+    nest, continued = Nest(leaves), None
+    thin, first_values = centers.shapes.any(axis=0)[owners], centers.values[:, owners]
     levels = climb_levels(centers, schedule, options, pool)
     for bandwidths, (parents, centers) in zip(schedule, levels, strict=True):
-        owners = parents[owners]
-        due = squared_distances(_in_bandwidths(centers, bandwidths), owners[pairs]) < _FLAT**2
+        owners, units = parents[owners], bandwidths.range[:, None]
         if options.anisotropic:
-            growth = np.mean(bandwidths.range / schedule[0].range)
-            alike = squared_distances(local_values, pairs) < (_CONTINUED * growth) ** 2
-            due |= alike & thin[pairs[:, 0]] & thin[pairs[:, 1]]
-        links = pairs.compress(due, axis=0)
-        joins.append(links[np.argsort(squared_distances(local_values, links))])
-        regions, step = join(regions, places[links])
-        places = step[places]
-        memberships.append(step)
-        pairs = pairs.compress(places[pairs[:, 0]] != places[pairs[:, 1]], axis=0)
-
-    # The first level's joins are part of the leaves.
-    relabel(labels, memberships[0], first_label=1)
-    members = np.empty(len(regions.sizes), np.int32)
-    members[places] = np.arange(len(places))
-    neighbors = memberships[0][np.concatenate([*joins, members[_ward_order(regions)]])]
-    tree = Hierarchy.from_levels(
-        labels.reshape(image.shape),
-        [
-            Level((bandwidths.spatial, bandwidths.range), parents)
-            for bandwidths, parents in zip(schedule, [*memberships[1:], None], strict=True)
-        ],
-        first_label=1,
-        neighbors=neighbors,
-    )
-    return _with_even_scales(tree, [int(step.max()) + 1 for step in memberships])
+            a, b = nest.pairs.T
+            steps = np.linalg.norm((first_values[:, a] - first_values[:, b]) / units, axis=0)
+            continued = thin[a] & thin[b] & (steps < _CONTINUED)
+        nest.grow(owners, centers.values / units, continued)
+    return nest.finish(labels.reshape(image.shape), schedule)
 
 
 def climb_levels(
@@ -184,32 +146,3 @@ def _leaves(
     np.maximum.at(largest, places, ranks)
     relabel(labels, places)
     return labels, regions, (largest & 0xFFFFFFFF).astype(np.int32), centers
-
-
-def _in_bandwidths(centers: Centers, bandwidths: Bandwidths) -> NDArray[np.float32]:
-    return np.ascontiguousarray((centers.values.T / bandwidths.range).clip(-1e18, 1e18), np.float32)
-
-
-def _ward_order(regions: Regions) -> Labels:
-    """List pairs that join the regions into one, those that add least squared error first."""
-    members, merges = np.arange(len(regions.sizes), dtype=np.int32), [regions.pairs[:0].copy()]
-    while len(regions.pairs):
-        first, second = regions.sizes[regions.pairs.T]
-        costs = gaps(regions) / (1 / first + 1 / second)
-        # A tenth of the regions a round is nearly one at a time, in few rounds.
-        count = min(1 + len(members) // 10, len(costs))
-        cheapest = np.argpartition(costs, count - 1)[:count]
-        links = regions.pairs[cheapest[np.argsort(costs[cheapest])]]
-        merges.append(members[links])
-        regions, step = join(regions, links)
-        members[step] = members.copy()
-        members = members[: len(regions.sizes)]
-    return np.concatenate(merges)
-
-
-def _with_even_scales(tree: Hierarchy, level_sizes: list[int]) -> Hierarchy:
-    """Let the number of regions fall by the same factor with each step of scale."""
-    logs = np.log(np.arange(tree.n_leaves, 0, -1))
-    scales = 1 - logs / logs[0] if len(logs) > 1 else logs
-    level_scales = tuple(scales[tree.n_leaves - size].item() for size in level_sizes)
-    return dataclasses.replace(tree, scales=scales[1:], level_scales=level_scales)

@@ -84,21 +84,10 @@ def gaps(regions: Regions, pairs: NDArray[np.int32] | None = None) -> NDArray[np
     means = np.empty(regions.sums.shape, np.float32)
     with np.errstate(over="ignore"):
         np.divide(regions.sums, regions.sizes[:, None], out=means, casting="same_kind")
-    return squared_distances(means, regions.pairs if pairs is None else pairs)
-
-
-def squared_distances(points: NDArray[np.float32], pairs: NDArray[np.int32]) -> NDArray[np.float32]:
-    """Return the squared distance between the two rows of `points` that each pair names."""
+    pairs = regions.pairs if pairs is None else pairs
     distances = np.empty(len(pairs), np.float32)
-    _measure_pairs(points, pairs, distances)
+    _measure_pairs(means, pairs, distances)
     return distances
-
-
-def link(n_items: int, pairs: NDArray[np.int32]) -> Labels:
-    """Return each item's group, when the pairs are joined."""
-    parents = np.arange(n_items, dtype=np.int32)
-    _unite_pairs(parents, pairs)
-    return number_sets(parents)
 
 
 def join(regions: Regions, links: NDArray[np.int32]) -> tuple[Regions, Labels]:
@@ -106,7 +95,9 @@ def join(regions: Regions, links: NDArray[np.int32]) -> tuple[Regions, Labels]:
 
     The old regions' arrays are used up.
     """
-    places = link(len(regions.sizes), links)
+    parents = np.arange(len(regions.sizes), dtype=np.int32)
+    _unite_pairs(parents, links)
+    places = number_sets(parents)
     n_regions, n_pairs = _contract(regions, places, np.full(_RECENT_PAIRS, -1))
     return Regions(*(x[:n_regions] for x in regions[:2]), regions.pairs[:n_pairs]), places
 
