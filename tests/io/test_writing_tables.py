@@ -9,7 +9,7 @@ import python_calamine
 from modeseek.io.table import TEXT, Table
 from modeseek.io.tables import check_format, write_table
 
-NOTES = ["=1+1", "-2+3", 'a, "b"\nc', "@home"]
+NOTES = ["=1+1", "-2-3", 'a, "b"\nc', "@home"]
 TABLE = Table.of(
     {
         "zip": np.array(["00501", "10001", "", "7"], TEXT),
@@ -27,7 +27,7 @@ def test_text_passes_through_as_typed_but_never_as_a_formula(tmp_path, name, sep
         assert list(zip(*csv.reader(file, delimiter=separator), strict=True)) == [
             ("zip", "00501", "10001", "", "7"),
             ("x", "-1.50", "2", "NA", "1e3"),
-            ("'=note", "'=1+1", "'-2+3", 'a, "b"\nc', "'@home"),
+            ("'=note", "'=1+1", "'-2-3", 'a, "b"\nc', "'@home"),
             ("size", "0.1", "", "3.0", "-4.0"),
         ]
 

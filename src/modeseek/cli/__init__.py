@@ -6,6 +6,9 @@ only when it runs, and fails by raising ValueError or OSError with a message for
 
 import importlib
 import importlib.util
+import io
+import os
+import sys
 from collections.abc import Sequence
 
 import cyclopts
@@ -37,10 +40,13 @@ for _place, _name in enumerate(_COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. A failure is one plain message on stderr."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
         with speaking(quiet=bound.arguments.get("quiet", False)):
             command(*bound.args, **bound.kwargs)
+        sys.stdout.flush()
     except cyclopts.CycloptsError as error:
         complain(f"{str(error).strip()} See --help.")
         return _MISUSED
@@ -48,6 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("interrupted.")
         return _INTERRUPTED
     except BrokenPipeError:  # The reader, such as head, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _FAILED
     except MemoryError:
         complain("this job needs more memory than there is. Give it a smaller input.")

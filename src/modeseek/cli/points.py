@@ -89,5 +89,6 @@ def _report(
         note += " as places on Earth, with distances in metres"
     if weight_names:
         note += f", weighted by {weight_names[0]}"
-    others = [name for name in table.columns if name not in {*names, *weight_names}]
+    used = {*names, *weight_names}
+    others = [name for name in table.columns if name not in used]
     say(note + (f"; not {list_names(others)} (see --columns)." if others and is_chosen else "."))

@@ -25,6 +25,7 @@ _IDENTIFIER = re.compile(
     r"#|index( level \d+)?|unnamed \d+|row( ?n[a-z]+)?|(object|f|o|geo)id|id .*|phone( number)?"
     r"|fips|date|(label|class|cluster)( \d+)?"
 )
+_MARKS = {"point": POINT, "comma": COMMA}
 _AXES = ("x", "y", "z")
 
 
@@ -47,7 +48,7 @@ def find_columns(table: Table, wanted: Iterable[str]) -> list[str]:
         for name in [item] if _folded(item) in by_key else item.split(","):
             if _folded(name) not in by_key:
                 raise ValueError(f"There is no column {name!r}, only {list_names(table.columns)}.")
-            found.append(by_key[_folded(name)])
+            found.append(name if name in table.columns else by_key[_folded(name)])
     return list(dict.fromkeys(found))
 
 
@@ -118,10 +119,11 @@ def find_position(names: Iterable[str]) -> list[str] | None:
 def read_columns(table: Table, names: Sequence[str], decimal: str | None = None) -> np.ndarray:
     """Read columns as numbers, with NaN where one is missing. A stray word is an error."""
     numbers = np.empty((len(table), len(names)))
-    marks = {name: _marks(column) for name, column in table.columns.items() if not decimal}
+    marks = {name: _marks(column) for name, column in table.columns.items()}
+    anywhere = set().union(*marks.values())
     for place, name in enumerate(names):
         column = table.columns[name]
-        mark = {"point": POINT, "comma": COMMA}[decimal] if decimal else _mark(name, column, marks)
+        mark = _MARKS[decimal] if decimal else _mark(column, marks[name], anywhere)
         try:
             numbers[:, place] = read_numbers(column, mark)
         except NotANumberError as error:
@@ -159,11 +161,10 @@ def _marks(column: np.ndarray) -> set[str]:
     return set() if column.dtype.kind in "iuf" else proven_marks(_sample(column))
 
 
-def _mark(name: str, column: np.ndarray, marks: dict[str, set[str]]) -> str | None:
+def _mark(column: np.ndarray, own: set[str], elsewhere: set[str]) -> str | None:
     """Decide a column's decimal mark by its own cells, or else by those of the other columns."""
-    if marks[name]:
-        return next(iter(marks[name])) if len(marks[name]) == 1 else None
-    elsewhere = set().union(*marks.values())
+    if own:
+        return next(iter(own)) if len(own) == 1 else None
     sample = "".join(cell for cell in _sample(column) if isinstance(cell, str))
     if COMMA in sample:
         return next(iter(elsewhere)) if len(elsewhere) == 1 else None

@@ -19,9 +19,8 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Most trusted first: nearly any byt
 _BLOCK_CHARACTERS = 2**19
 _SAMPLE_CHARACTERS = 2**14
 _LONGEST_CELL = 2**30
-# A spreadsheet runs what starts like this, unless it is a plain number.
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.,]*(?:[eE][+-]?\d+)?%?\Z|inf\Z)")
-_WITHOUT_NUMBERS = str.maketrans("", "", "0123456789.-")
+# A spreadsheet runs what starts like this, unless it is a plain number. NUL parts the cells.
+_FORMULA = re.compile(r"\0(?=[=@\t\r]|[+-](?![\d.,]*+(?:(?<=[\d.])[eE][+-]?\d+)?%?\0|inf\0))")
 _log = logging.getLogger(__name__)
 
 
@@ -37,17 +36,18 @@ def read_delimited(data: bytes, options: Reading) -> Table:
     head = list(itertools.islice(filled, HEAD_ROWS))
     names, n_above = find_layout(head, options.header)
 
-    body = _Body(len(names))
+    body = _Body(len(names), most_rows=data.count(b"\n") + data.count(b"\r") + 1)
     body.add_rows(head[n_above:])
     next_number = head[-1].number + 1
     while lines := file.readlines(_BLOCK_CHARACTERS):
         if (cells := _split_plain(lines, separator, len(names))) is not None:
-            body.add_cells(cells, np.arange(next_number, next_number + len(lines)))
+            body.add_cells(cells, range(next_number, next_number + len(lines)))
         else:  # A quoted line break makes a row of several lines, so this may read on.
             rows = _rows(itertools.chain(lines, file), separator, next_number)
             body.add_rows(list(itertools.islice(rows, len(lines))))
         next_number += len(lines)
-    table = finish(names, *body.joined())
+    columns = [column[: body.n_rows] for column in body.columns]
+    table = finish(names, columns, body.numbers[: body.n_rows])
     is_open_ended = not data.rstrip(b"\0").endswith((b"\n", b"\r"))
     if is_open_ended and body.short_rows == table.row_numbers[-1:].tolist():
         raise RefusalError(f"it is cut short in row {body.short_rows[0]}.")
@@ -70,14 +70,14 @@ def _find_encoding(data: bytes, given: str | None) -> str:
 
 
 def _find_separator(file: TextIO) -> str:
-    import clevercsv
-
     lines = [line for line in file.readlines(_SAMPLE_CHARACTERS)[:HEAD_ROWS] if line.strip()]
     file.seek(0)
     sample, data = "".join(lines).replace("\0", ""), "".join(lines[len(lines) // 2 :])
     candidates = [mark for mark in ",;\t| " if mark in data]  # Titles and names have spaces too.
-    if not candidates:
-        return "\t"
+    if len(candidates) < 2:
+        return candidates[0] if candidates else "\t"
+    import clevercsv  # Slow to load, so only where there is a choice.
+
     dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
     if dialect is None:
         raise RefusalError("it is not a table, or its separator is unclear. Give --separator.")
@@ -105,34 +105,29 @@ def _split_plain(lines: list[str], separator: str, width: int) -> list[str] | No
 
 
 class _Body:
-    """The rows of data so far, as compact pieces of columns."""
+    """The rows of data so far, as compact columns. Room that is never filled takes no memory."""
 
-    def __init__(self, width: int) -> None:
-        self.pieces: list[list[np.ndarray]] = [[] for _ in range(width)]
-        self.numbers: list[np.ndarray] = []
+    def __init__(self, width: int, most_rows: int) -> None:
+        self.columns = [np.empty(most_rows, TEXT) for _ in range(width)]
+        self.numbers = np.empty(most_rows, np.int64)
+        self.n_rows = 0
         self.short_rows: list[int] = []
 
-    def add_cells(self, cells: Sequence[str], numbers: np.ndarray) -> None:
-        for place, pieces in enumerate(self.pieces):
-            pieces.append(np.array(cells[place :: len(self.pieces)], TEXT))
-        self.numbers.append(numbers)
+    def add_cells(self, cells: Sequence[str], numbers: Sequence[int]) -> None:
+        rows = slice(self.n_rows, self.n_rows + len(numbers))
+        for place, column in enumerate(self.columns):
+            column[rows] = cells[place :: len(self.columns)]
+        self.numbers[rows], self.n_rows = numbers, rows.stop
 
     def add_rows(self, rows: Iterable[Row]) -> None:
-        width, cells, numbers = len(self.pieces), [], []
+        width, cells, numbers = len(self.columns), [], []
         for row in rows:
             if "".join(row.cells).strip():
                 cells += row.cells if len(row.cells) == width else fitted(row, width)
                 numbers.append(row.number)
                 if len(row.cells) < width:
                     self.short_rows.append(row.number)
-        self.add_cells(cells, np.array(numbers, np.int64))
-
-    def joined(self) -> tuple[list[np.ndarray], np.ndarray]:
-        """Hand over the columns and their row numbers, freeing the pieces on the way."""
-        columns = []
-        while self.pieces:
-            columns.append(np.concatenate(self.pieces.pop(0)))
-        return columns, np.concatenate(self.numbers)
+        self.add_cells(cells, numbers)
 
 
 def write_delimited(file: TextIO, table: Table, separator: str) -> None:
@@ -149,8 +144,8 @@ def write_delimited(file: TextIO, table: Table, separator: str) -> None:
 
 
 def _defused(cells: list[str]) -> list[str]:
-    if not "".join(cells).translate(_WITHOUT_NUMBERS):
-        return cells
-    return [
-        "'" + cell if cell[:1] in "=+-@\t\r" and _FORMULA.match(cell) else cell for cell in cells
-    ]
+    joined = "\0".join(["", *cells, ""])
+    if joined.count("\0") > len(cells) + 1:  # Spreadsheets skip a NUL, so it could hide a formula.
+        return _defused([cell.replace("\0", "") for cell in cells])
+    defused, n_formulas = _FORMULA.subn("\0'", joined)
+    return defused.split("\0")[1:-1] if n_formulas else cells

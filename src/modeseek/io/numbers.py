@@ -27,6 +27,7 @@ _MISSING = {
     "none",
     "null",
 }
+_PLAIN_DECIMAL = re.compile(r"-?\d+\.(?!\d{3}(?!\d))\d+([eE][+-]?\d+)?")  # By far the commonest.
 _INFINITE = re.compile(r"[+-]?inf(inity)?")
 _DASHES = str.maketrans("−–’", "--'")
 _UNITS = "$€£¥%° "
@@ -54,6 +55,8 @@ def readings(cell: object) -> dict[str, float]:
     >>> readings("1,5"), readings("1,500"), readings("one")
     ({',': 1.5}, {'.': 1500.0, ',': 1.5}, {})
     """
+    if isinstance(cell, str) and _PLAIN_DECIMAL.fullmatch(cell):
+        return {POINT: float(cell)}
     if isinstance(cell, int | float | np.number) and not isinstance(cell, bool):
         return {} if cell != cell else dict.fromkeys(_GRAMMARS, float(cell))
     text = unicodedata.normalize("NFKC", str(cell)).translate(_DASHES).strip().lower().strip(_UNITS)

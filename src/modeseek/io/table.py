@@ -1,7 +1,7 @@
 """A table as its file holds it: named columns of cells, none of them yet read as a number."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,10 +57,10 @@ def blocks(n_rows: int) -> Iterator[slice]:
     return (slice(start, start + BLOCK_ROWS) for start in range(0, n_rows, BLOCK_ROWS))
 
 
-def unused_name(name: str, taken: Iterable[str]) -> str:
-    """Return `name`, or if it is taken in any letter case, the first free of name_2, name_3..."""
-    folded, candidate, copy = {other.casefold() for other in taken}, name, 1
-    while candidate.casefold() in folded:
+def unused_name(name: str, taken: Container[str]) -> str:
+    """Return `name`, or if it is taken, the first that is free of name_2, name_3 and so on."""
+    candidate, copy = name, 1
+    while candidate in taken:
         copy += 1
         candidate = f"{name}_{copy}"
     return candidate

@@ -61,7 +61,7 @@ def mode_tree(
         if level.parents is None:
             ends, top = starts, heights[step] * 1.15
         else:
-            ends, top = places[step + 1][level.parents[largest]], heights[step + 1]
+            ends, top = places[step + 1][np.take(level.parents, largest)], heights[step + 1]
         lines = [[(a, heights[step]), (b, top)] for a, b in zip(starts, ends, strict=True)]
         widths = 0.3 + 3.5 * np.sqrt(shares[largest])
         ax.add_collection(LineCollection(lines, colors=INK, linewidths=widths, capstyle="round"))
