@@ -81,8 +81,8 @@ def test_no_options_but_a_plot(modeseek_command, names):
         (TABLE, "-o out.geojson", "GeoJSON needs latitude and longitude"),
         (TABLE, "--columns x note", "Row 2, column note: 'a' is not a number"),
         (TABLE, "--bandwidth 2x", "A bandwidth is a number"),
-        (DATE_LINE.replace("170,-16.8", "-16.8,170"), "", "Row 5, column lat: 170 is beyond 90"),
-        (DATE_LINE.replace(",9", ",-9"), "--weight minutes", "Row 5, column minutes: -9 is a neg"),
+        (DATE_LINE.replace("170,-16.8", "-16.8,170"), "", "Row 5, column lat: '170' is beyond 90"),
+        (DATE_LINE.replace(",9", ",-9"), "--weight minutes", "minutes: '-9' is a negative"),
     ],
 )
 def test_refusals_name_the_cause(modeseek_command, content, options, cause):

@@ -60,6 +60,7 @@ WARNED = {
     "rounded means": (CLEAN + "Average,2.44,68.2\n", "as totals"),
     "one total": (CLEAN + "Grand total,,409\n", "as totals"),
     "unnamed totals": (CLEAN + ",14.663,409\n", "as totals"),
+    "statistics": (CLEAN + "\nMin,-1.85,54\nMax,4.5,85\n", "row 9 .* as a summary"),
     "footnote": (CLEAN + "\nSource: the census\n", "row 9 .* as a note"),
 }
 
@@ -147,6 +148,8 @@ def test_a_workbook_with_notes_a_title_and_totals(read, tmp_path):
         (CLEAN.replace("Lyon", "Lyon, France"), "row 7 has 4 cells"),
         (CLEAN.replace("Malmö", '"Malmö'), "row 6 has a double quote"),
         (CLEAN[:-6], "cut short in row 7"),
+        (CLEAN.replace("54\n", "54\nSubtotal,1.75,133\n") + CLEAN[16:] * 3, "row 4 .* totals"),
+        (CLEAN.replace("wait\n", "wait\nTotal,14.663,409\n"), "row 2 .* totals"),
         ("", "it is empty"),
         ("a,b\n", "no rows of numbers"),
         ("a,b\nx,y\nz,w\n", "No column holds measurements"),
@@ -204,3 +207,9 @@ def test_blocks_read_as_one_whatever_falls_on_their_borders(read, monkeypatch):
 def test_a_first_row_with_a_gap_is_not_taken_for_names_or_units(read):
     assert len(read("\n".join(["Oslo,,60", *ROWS, ""]))[0]) == 7
     assert len(read(CLEAN.replace("wait\n", "wait\nOslo,-,-\n"))[0]) == 7
+
+
+def test_compass_points_are_signs_and_other_text_in_a_number_is_reported(read):
+    with pytest.warns(UserWarning, match="Row 2, column mass: '12 kg' has text in its number"):
+        numbers = read("lat,lon,mass\n45.5°N,73.5° W,12 kg\n3°S,7°E,9 kg\n")[2]
+    assert numbers.tolist() == [[45.5, -73.5], [-3, 7]]

@@ -12,6 +12,7 @@ from modeseek.io.coordinates import (
     find_columns,
     find_position,
     list_names,
+    locate,
     read_columns,
     respell,
 )
@@ -76,9 +77,7 @@ def select_points(
 
 def _refuse_rows(table: Table, name: str, is_wrong: np.ndarray, cause: str) -> None:
     if is_wrong.any():
-        index = is_wrong.argmax()
-        cell = table.columns[name][index]
-        raise ValueError(f"Row {table.row_numbers[index]}, column {name}: {cell} {cause}")
+        raise ValueError(f"{locate(table, name, int(is_wrong.argmax()))} {cause}")
 
 
 def _report(

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ _IDENTIFIER = re.compile(
     r"|fips|date|(label|class|cluster)( \d+)?"
 )
 _MARKS = {"point": POINT, "comma": COMMA}
+_WITH_UNIT = re.compile(r"[-+]?\d+([.,]\d+ ?| )[^\d\s]{1,6}|-?\d+°.+")
 _AXES = ("x", "y", "z")
 
 
@@ -65,8 +67,16 @@ def choose_columns(table: Table, apart_from: Sequence[str] = ()) -> list[str]:
     for name, column in table.columns.items():
         sample = _sample(column)
         filled = [cell for cell in sample if not is_missing(cell)]
-        if name not in apart_from and 2 * len(filled) >= len(sample) and holds_numbers(filled):
+        if name in apart_from or 2 * len(filled) < len(sample):
+            continue
+        if holds_numbers(filled):
             (identifiers if _identifies(name, column, filled) else numeric).append(name)
+        elif 2 * sum(bool(_WITH_UNIT.fullmatch(str(cell))) for cell in filled) > len(filled):
+            index = next(i for i, cell in enumerate(column) if _WITH_UNIT.fullmatch(str(cell)))
+            where = locate(table, name, index)
+            warnings.warn(
+                f"{where} has text in its number, so the column is not used.", stacklevel=2
+            )
     if not numeric and len(table.columns) > len(identifiers[:1]):
         raise ValueError(
             f"No column holds measurements; there are {list_names(table.columns)}. "
@@ -92,7 +102,7 @@ def _identifies(name: str, column: np.ndarray, filled: Sequence[object]) -> bool
         return True
     if any(re.fullmatch(r"0\d{2,}", text) for text in texts):
         return True
-    if len(set(texts)) < max(3, len(texts)):
+    if len(set(texts)) < max(5, len(texts)):
         return False
     try:
         numbers = np.sort(read_numbers(column, POINT))
@@ -127,9 +137,8 @@ def read_columns(table: Table, names: Sequence[str], decimal: str | None = None)
         try:
             numbers[:, place] = read_numbers(column, mark)
         except NotANumberError as error:
-            cell = column[error.index]
-            where = f"Row {table.row_numbers[error.index]}, column {name}: {cell_text(cell)[:40]!r}"
-            if values := readings(cell):
+            where = locate(table, name, error.index)
+            if values := readings(column[error.index]):
                 raise ValueError(
                     f"{where} could be {values[POINT]:g} or {values[COMMA]:g}. "
                     "Give --decimal point or --decimal comma."
@@ -138,6 +147,12 @@ def read_columns(table: Table, names: Sequence[str], decimal: str | None = None)
                 f"{where} is not a number. Correct or empty it, or choose other --columns."
             ) from None
     return numbers
+
+
+def locate(table: Table, name: str, index: int) -> str:
+    """Start a message about one cell."""
+    cell = cell_text(table.columns[name][index])
+    return f"Row {table.row_numbers[index]}, column {name}: {cell[:40]!r}"
 
 
 def respell(table: Table, names: Sequence[str], numbers: np.ndarray) -> Table:

@@ -91,7 +91,9 @@ def _rows(lines: Iterable[str], separator: str, first_number: int) -> Iterator[R
             yield Row(number, cells)
             number += 1
     except csv.Error:
-        raise RefusalError(f"row {number} has a double quote that is not closed.") from None
+        raise RefusalError(
+            f"row {number} has a double quote out of place, or not closed."
+        ) from None
 
 
 def _split_plain(lines: list[str], separator: str, width: int) -> list[str] | None:

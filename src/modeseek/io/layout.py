@@ -12,7 +12,7 @@ import numpy as np
 from modeseek.io.input import RefusalError
 from modeseek.io.numbers import is_missing, readings
 from modeseek.io.table import TEXT, Row, Table, cell_text, is_blank, unused_name
-from modeseek.io.totals import count_data_rows
+from modeseek.io.totals import count_data_rows, refuse_inner_totals
 
 HEAD_ROWS = 100
 """The data must begin within this many rows that are not empty."""
@@ -164,4 +164,6 @@ def finish(names: Sequence[str], columns: Sequence[np.ndarray], row_numbers: np.
     table = Table(named, row_numbers)
     if not len(table):
         raise RefusalError("it has no rows of numbers.")
-    return table.head(count_data_rows(table))
+    table = table.head(count_data_rows(table))
+    refuse_inner_totals(table)
+    return table

@@ -1,4 +1,4 @@
-"""Reading numbers as people write them: 1234.5, 1.234,5, 1 234,5, (12.5), 12.5-, $5 and 5%."""
+"""Reading numbers as people write them: 1234.5, 1.234,5, 1 234,5, (12.5), 12.5-, $5, 5% and 3°W."""
 
 import math
 import re
@@ -29,6 +29,7 @@ _MISSING = {
 }
 _PLAIN_DECIMAL = re.compile(r"-?\d+\.(?!\d{3}(?!\d))\d+([eE][+-]?\d+)?")  # By far the commonest.
 _INFINITE = re.compile(r"[+-]?inf(inity)?")
+_COMPASS = re.compile(r"([\d.,]+ ?°) ?([nsew])")
 _DASHES = str.maketrans("−–’", "--'")
 _UNITS = "$€£¥%° "
 
@@ -62,6 +63,8 @@ def readings(cell: object) -> dict[str, float]:
     text = unicodedata.normalize("NFKC", str(cell)).translate(_DASHES).strip().lower().strip(_UNITS)
     if _INFINITE.fullmatch(text):
         return dict.fromkeys(_GRAMMARS, float(text))
+    if compass := _COMPASS.fullmatch(text):
+        text = "-" * (compass[2] in "sw") + compass[1].strip(_UNITS)
     if text.startswith(("(", "-")) or text.endswith("-"):
         signless = text[1:-1] if text[0] + text[-1] == "()" else text.replace("-", "", 1)
         text = "-" + signless.strip(_UNITS)

@@ -9,7 +9,7 @@ import numpy as np
 
 from modeseek.io.input import RefusalError
 from modeseek.io.numbers import POINT, NotANumberError, is_missing, read_numbers, readings
-from modeseek.io.table import Row, Table, cell_text, is_blank
+from modeseek.io.table import Row, Table, as_text, cell_text, is_blank
 
 _TAIL_ROWS = 12
 _TOTAL = re.compile(
@@ -17,6 +17,26 @@ _TOTAL = re.compile(
     r"mean|average|итого|合計|合计)\b.*",
     re.IGNORECASE,
 )
+_SUMMARY = re.compile(r"(summary|min(imum)?|max(imum)?|median|count|std|sd|st\.? ?dev)\W*", re.I)
+_INNER_TOTAL = re.compile(r"(.* |sub)?totals?:?", re.IGNORECASE)
+_INNER_ROWS = 10_000  # Tables with subtotals are made by hand, so they show one early.
+
+
+def refuse_inner_totals(table: Table) -> None:
+    """Refuse a table if the first row that is named a total sums up the rows before or after it."""
+    columns = list(table.columns.values())
+    label_columns = [column for column in columns[:3] if not readings(column[-1])]
+    rows = zip(*(as_text(column[:_INNER_ROWS]) for column in label_columns), strict=True)
+    named = (i for i, labels in enumerate(rows) if any(map(_INNER_TOTAL.fullmatch, labels)))
+    first, second = next(named, None), next(named, len(table))
+    if first is None:
+        return
+    for column in columns:
+        value = {mark: number for mark, number in readings(column[first]).items() if number}
+        groups = (column[:first], column[first + 1 : second], column[first + 1 :])
+        if any(len(group) > 1 and _sums_up(value, group, or_averages=False) for group in groups):
+            row = Row(int(table.row_numbers[first]), [column[first] for column in columns])
+            raise RefusalError(f"{row} holds totals, but data follow it. Remove it.")
 
 
 def count_data_rows(table: Table) -> int:
@@ -30,11 +50,13 @@ def count_data_rows(table: Table) -> int:
         index, above = start + place - 2, tail[place - 1]
         if place > last_with_numbers and _is_footnote(row, above):
             kind = "a note"
+        elif row.number > above.number + 1 and all(map(_is_summary_or_note, tail[place:])):
+            kind = "a summary"
         elif _is_total(row, above, [column[:index] for column in columns]):
             kind = "totals"
         else:
             continue
-        if kind == "totals" and not all(_is_label_or_note(other) for other in tail[place + 1 :]):
+        if kind == "totals" and not all(map(_is_summary_or_note, tail[place + 1 :])):
             raise RefusalError(f"{row} holds totals, but data follow it. Remove it.")
         rest = " and what follows" if index < len(table) - 1 else ""
         warnings.warn(f"left out {row}{rest}, as {kind}.", stacklevel=2)
@@ -50,8 +72,10 @@ def _is_labelled_total(row: Row) -> bool:
     return any(_TOTAL.fullmatch(cell_text(cell).strip()) for cell in row.cells)
 
 
-def _is_label_or_note(row: Row) -> bool:
-    return _is_labelled_total(row) or not _has_numbers(row)
+def _is_summary_or_note(row: Row) -> bool:
+    is_statistic = any(_SUMMARY.fullmatch(cell_text(cell)) for cell in row.cells)
+    is_note = is_blank(row.cells[1:]) and not _has_numbers(row) and len(row.cells) > 1
+    return _is_labelled_total(row) or is_statistic or is_note
 
 
 def _is_footnote(row: Row, above: Row) -> bool:
