@@ -1,0 +1,115 @@
+"""Joint colour histograms of a target and its surroundings."""
+
+import numpy as np
+
+from modeseek.runtime.gather import gather, gather_pixels
+from modeseek.runtime.jit import jit
+from modeseek.runtime.vector import LANES, floor, load, maximum, select, splat, store, total
+from modeseek.track.frame import (
+    Floats,
+    Frame,
+    aligned_copy,
+    aligned_zeros,
+    clip,
+    grid_pattern,
+    place,
+    region_axes,
+    to_rgb,
+)
+from modeseek.track.pose import Pose
+
+# The rows of a model's table: two histograms, and a score for each colour.
+TARGET, SURROUND, _SCORE = range(3)
+
+_LEVELS = 16  # Of each channel.
+_OUTSIDE = _LEVELS**3  # The bin of places beyond the frame's edge, which stays empty.
+N_BINS = _OUTSIDE + 16  # A whole number of vectors.
+
+
+class ColorModel:
+    """How likely each colour is to belong to the target rather than to what surrounds it.
+
+    A colour's score runs from 0, if it is at least as common around the target as on it, to 1.
+    Regions are read as `side` by `side` samples. The target takes up the shares `across` and `down`
+    of one that is learnt from.
+    """
+
+    def __init__(self, side: int, across: float, down: float) -> None:
+        self._pattern = grid_pattern(side)
+        self.bins, self.scores = aligned_zeros(side, side), aligned_zeros(side, side)
+        self.table = aligned_zeros(3, N_BINS)
+        u, v = 2 * self._pattern[0] / across, 2 * self._pattern[1] / down
+        # A box's corners are often background, so the target's votes fade towards them.
+        outside = np.maximum(abs(u), abs(v)) > 1
+        self._votes = aligned_copy(np.maximum(1 - u * u - v * v, 0) - outside)
+
+    def distinctness(self) -> float:
+        """Return the mean score of the target's own pixels."""
+        return float(self.table[TARGET] @ self.table[_SCORE])
+
+    def read(self, frame: Frame, region: Pose) -> Floats:
+        """Return the bin of each sample in a region."""
+        _read_bins(frame, region, self._pattern, self.bins)
+        return self.bins
+
+    def score(self, frame: Frame, region: Pose) -> Floats:
+        """Return the score of each sample in a region."""
+        _look_up(self.table, self.read(frame, region), self.scores)
+        return self.scores
+
+    def learn(self, frame: Frame, region: Pose, rate: float) -> None:
+        """Move both histograms a share `rate` of the way to those of a region."""
+        _learn(self.read(frame, region), self._votes, rate, self.table)
+
+
+@jit
+def _read_bins(frame: Frame, region: Pose, pattern: Floats, bins: Floats) -> None:
+    axes = region_axes(region)
+    right, bottom = np.float32(frame.width - 1), np.float32(frame.height - 1)
+    per_value = np.float32(_LEVELS / 256)
+    for index in range(0, bins.size, LANES):
+        x, y = place(region, axes, pattern, index)
+        within = (x >= 0.0) & (x < frame.width) & (y >= 0.0) & (y < frame.height)
+        x, y = clip(x, right), clip(y, bottom)
+        a, b, c = gather_pixels(frame.pixels, x, y)
+        red, green, blue = to_rgb(frame, a, b, c, x, y)
+        pair = floor(red * per_value) * _LEVELS + floor(green * per_value)
+        color = pair * _LEVELS + floor(blue * per_value)
+        store(bins, index, select(within, color, _OUTSIDE))
+
+
+@jit
+def _look_up(table: Floats, bins: Floats, scores: Floats) -> None:
+    for index in range(0, bins.size, LANES):
+        store(scores, index, gather(table, load(bins, index) + _SCORE * N_BINS))
+
+
+@jit
+def _learn(bins: Floats, votes: Floats, rate: float, table: Floats) -> None:
+    """Count positive votes for the target, and negative ones for the surround."""
+    for_target, for_surround = splat(0.0), splat(0.0)
+    for index in range(0, bins.size, LANES):
+        vote = select(load(bins, index) < _OUTSIDE, load(votes, index), 0.0)
+        for_target += maximum(vote, 0.0)
+        for_surround += maximum(-vote, 0.0)
+    target_gain = np.float32(rate / max(total(for_target), 1e-6))
+    surround_gain = np.float32(-rate / max(total(for_surround), 1e-6))
+
+    for index in range(0, 2 * N_BINS, LANES):
+        kept = load(table, index) * (1 - rate)
+        store(table, index, select(kept > 1e-12, kept, 0.0))  # Denormal numbers are slow.
+    for row in range(bins.shape[0]):
+        for column in range(bins.shape[1]):
+            color, share = np.uint32(bins[row, column]), votes[row, column]
+            if share > 0:
+                table[TARGET, color] += share * target_gain
+            else:
+                table[SURROUND, color] += share * surround_gain
+    table[TARGET, _OUTSIDE] = table[SURROUND, _OUTSIDE] = 0
+    for index in range(0, N_BINS, LANES):
+        target, surround = load(table, index), load(table, N_BINS + index)
+        store(
+            table,
+            _SCORE * N_BINS + index,
+            maximum(target - surround, 0.0) / (target + surround + 1e-4),
+        )

@@ -1,0 +1,149 @@
+"""Kernel tracking: mean shift on the Bhattacharyya coefficient of two colour histograms.
+
+This is the tracker of Comaniciu, Ramesh and Meer (2003). As Ning et al. (2012) do, it plays down the
+background's colours in the model alone. The pixels' weights and the step in size follow Vojíř,
+Noskova and Matas (2014).
+"""
+
+import math
+
+import numpy as np
+
+from modeseek.core.stopping import Stopping, at_rest
+from modeseek.runtime.gather import gather
+from modeseek.runtime.jit import jit
+from modeseek.runtime.vector import LANES, lane_numbers, load, maximum, select, splat, sqrt, total
+from modeseek.track.color import SURROUND, TARGET, ColorModel
+from modeseek.track.frame import Floats, Frame, aligned_zeros
+from modeseek.track.pose import Pose
+
+_SIDE = 64
+_ZOOM = 2.5
+_RATE = 0.01
+_SIZE_RATE = 0.3
+_ANCHOR = 0.02
+_WIDE = 1.2
+_CLIMB_WIDE = 1.0
+_SOFT = 0.002
+_POWER = 4
+_AGAINST = 1.0
+_STOPPING = Stopping(tol=0.01, max_iter=15)
+
+
+class Kernel:
+    """Moves an ellipse to where its histogram is most like the target's and least like the rest."""
+
+    lost_below, learn_above, found_above = 0.45, 0.7, 0.9
+    first_score, inertia = 0.8, 0.5
+
+    def __init__(self, frame: Frame, pose: Pose) -> None:
+        self._colors = ColorModel(_SIDE, 1 / _ZOOM, 1 / _ZOOM)
+        self.score_pixels = self._colors.score
+        # The roots of the model's and the surround's histograms, and space for a candidate's.
+        self._histograms = tuple(aligned_zeros(self._colors.table.shape[1]) for _ in range(3))
+        self._take_in(frame, pose, 1.0)
+        self._first = pose
+        self._center = _SIDE / 2, _SIDE / 2
+        whole = pose.share_within(frame.width, frame.height) > 0.95
+        self._usual_spread = max(self._spread(), 0.05) if whole else 0.5 / _WIDE**2
+
+    def locate(self, frame: Frame, pose: Pose) -> tuple[Pose, float]:
+        region = pose.scaled(_ZOOM, _ZOOM)
+        bins = self._colors.read(frame, region)
+        x, y, likeness = _climb(
+            bins, self._histograms, _CLIMB_WIDE * _SIDE / _ZOOM / 2, _AGAINST, _STOPPING
+        )
+        self._center = x, y
+        return pose.at(*region.point(x / _SIDE - 0.5, y / _SIDE - 0.5)), likeness
+
+    def adapt(self, frame: Frame, pose: Pose) -> Pose:
+        spread = self._spread()
+        if spread <= 0 or pose.share_within(frame.width, frame.height) < 0.95:
+            return pose
+        trust = self._colors.distinctness() ** _POWER
+        scale = (spread / self._usual_spread) ** (_SIZE_RATE * trust) * (
+            self._first.width / pose.width
+        ) ** (_ANCHOR * (1 - trust))
+        return pose.scaled(scale, scale)
+
+    def learn(self, frame: Frame, pose: Pose) -> None:
+        self._take_in(frame, pose, _RATE)
+
+    def _spread(self) -> float:
+        """Return how far out the weights lie in an ellipse somewhat larger than the target."""
+        radius = _WIDE * _SIDE / _ZOOM / 2
+        return _step(self._colors.bins, self._histograms, *self._center, radius, _AGAINST)[2]
+
+    def _take_in(self, frame: Frame, pose: Pose, rate: float) -> None:
+        self._colors.learn(frame, pose.scaled(_ZOOM, _ZOOM), rate)
+        target, surround = self._colors.table[TARGET], self._colors.table[SURROUND]
+        corrected = target * (_SOFT / (surround + _SOFT))
+        np.sqrt(corrected / max(corrected.sum(), 1e-12), out=self._histograms[0])
+        np.sqrt(surround, out=self._histograms[1])
+
+
+@jit
+def _climb(
+    bins: Floats, histograms: tuple[Floats, ...], radius: float, against: float, rule: Stopping
+) -> tuple[float, float, float]:
+    """Climb from the middle of a patch. Return x, y and the Bhattacharyya coefficient."""
+    x = y = len(bins) / 2
+    likeness = 0.0
+    for _ in range(rule.max_iter):
+        dx, dy, _, likeness = _step(bins, histograms, x, y, radius, against)
+        x, y = x + dx * radius, y + dy * radius
+        if at_rest(rule, dx * dx + dy * dy):
+            break
+    return x, y, likeness
+
+
+@jit
+def _step(
+    bins: Floats, histograms: tuple[Floats, ...], x: float, y: float, radius: float, against: float
+) -> tuple[float, float, float, float]:
+    """Weigh the samples in a circle against the model.
+
+    Return the weighted means of dx, dy and dx² + dy², in radii, and the Bhattacharyya coefficient.
+    """
+    model, surround, candidate = histograms
+    side = len(bins)
+    rows = range(int(max(y - radius, 0.0)), min(math.ceil(y + radius), side))
+    first, end = int(max(x - radius, 0.0)), min(math.ceil(x + radius), side)
+    candidate[:] = 1e-12
+    votes = 1e-12
+    for row in rows:
+        slack = 1 - ((row + 0.5 - y) / radius) ** 2
+        for column in range(first, end):
+            vote = max(slack - ((column + 0.5 - x) / radius) ** 2, 0.0)
+            candidate[np.uint32(bins[row, column])] += vote
+            votes += vote
+
+    # A sum over bins of sqrt(p·q) is a sum over samples of their votes times sqrt(q / p).
+    like_model, like_surround = splat(0.0), splat(0.0)
+    for row in rows:
+        for column in range(first // LANES * LANES, end, LANES):
+            dx, dy = (lane_numbers() + (column + 0.5 - x)) / radius, (row + 0.5 - y) / radius
+            colors = load(bins, row * side + column)
+            share = maximum((1 - dy * dy) - dx * dx, 0.0) / sqrt(gather(candidate, colors))
+            like_model += share * gather(model, colors)
+            like_surround += share * gather(surround, colors)
+    to_model, to_surround = total(like_model), total(like_surround)
+    if to_model <= 0:
+        return 0.0, 0.0, 0.0, 0.0
+
+    balance = against * to_model / max(to_surround, 0.1 * to_model)
+    mass, sum_x, sum_y, sum_squared = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+    for row in rows:
+        for column in range(first // LANES * LANES, end, LANES):
+            dx, dy = (lane_numbers() + (column + 0.5 - x)) / radius, (row + 0.5 - y) / radius
+            colors, squared = load(bins, row * side + column), dx * dx + dy * dy
+            lead = maximum(gather(model, colors) - gather(surround, colors) * balance, 0.0)
+            # A colour seen only at the rim has almost no votes, and would get a huge weight.
+            weight = select(squared < 1.0, lead / sqrt(gather(candidate, colors) + 0.5), 0.0)
+            mass += weight
+            sum_x += weight * dx
+            sum_y += weight * dy
+            sum_squared += weight * squared
+    per_mass = 1 / max(total(mass), 1e-12)
+    likeness = to_model / math.sqrt(votes)
+    return total(sum_x) * per_mass, total(sum_y) * per_mass, total(sum_squared) * per_mass, likeness
