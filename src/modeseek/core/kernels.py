@@ -10,7 +10,7 @@ import math
 from typing import Any, Literal, TypeAlias
 
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import exp, maximum, select
+from modeseek.runtime.vector import exp, indicator, maximum
 
 KernelName: TypeAlias = Literal["flat", "gaussian", "biweight", "triweight"]
 
@@ -30,7 +30,7 @@ def kernel_named(name: str) -> int:
 def window(kernel: int, u: Any) -> Any:
     """Return the weight g(u) that a sample has in the mean; g(0) is 1."""
     if kernel == FLAT:
-        return select(u <= 1.0, 1.0, 0.0)
+        return indicator(u <= 1.0)
     if kernel == GAUSSIAN:
         return exp(-0.5 * u)
     slack = maximum(1.0 - u, 0.0)
@@ -43,7 +43,7 @@ def profile(kernel: int, u: Any, window_at_u: Any) -> Any:
     return window_at_u if kernel == GAUSSIAN else window_at_u * (1.0 - u)
 
 
-def log_normaliser(kernel: int, n_dims: int) -> float:
+def log_normalizer(kernel: int, n_dims: int) -> float:
     """Return log c, where c * k(|x|**2) integrates to 1."""
     if kernel == GAUSSIAN:
         return -n_dims / 2 * math.log(2 * math.pi)

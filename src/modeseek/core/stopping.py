@@ -11,6 +11,11 @@ class Stopping(NamedTuple):
     tol: float = 1e-3
     max_iter: int = 300
 
+    @property
+    def is_tight(self) -> bool:
+        """Whether the tolerance would be lost in single precision."""
+        return self.tol < 1e-6
+
 
 @jit(inline=True)
 def at_rest(stopping: Stopping, squared_step: Any) -> Any:

@@ -72,8 +72,11 @@ def build_tree(
         aligned_zeros((n_blocks - n_leaves, 3 * n_dims + 3, LANES)),
         children,
     )
-    summary = _Summary(*np.zeros((2, n_blocks, n_dims)), np.zeros((n_blocks, 3)))
+    halves, centroids = np.zeros((2, n_blocks, n_dims))
+    summary = _Summary(halves, centroids, np.zeros((n_blocks, 3)))
     keys = np.empty(n_points)
+    if sharpness is not None:
+        tree.leaves[-1, n_dims + SHARPNESS] = 1  # Spare lanes are divided by it too.
 
     def build_subtree(start: int, stop: int) -> None:
         _sort_into_boxes(points, tree.order[start:stop], keys[start:stop], LEAF)
@@ -162,12 +165,14 @@ def _fill_leaves(tree: Tree, summary: _Summary, first: int, stop: int) -> None:
     n_dims = points.shape[1]
     for leaf in range(first, stop):
         rows = tree.order[leaf * LEAF : (leaf + 1) * LEAF]
-        weight, bluntest = 0.0, 1.0 if len(tree.sharpness) == 0 else np.inf
+        weight = 0.0
+        bluntest = sharpest = tree.sharpness[rows[0]] if len(tree.sharpness) else 1.0
         for i in range(len(rows)):
             weight += weights[rows[i]]
             leaves[leaf, n_dims + WEIGHT, i] = weights[rows[i]]
             if len(tree.sharpness):
                 bluntest = min(bluntest, tree.sharpness[rows[i]])
+                sharpest = max(sharpest, tree.sharpness[rows[i]])
                 leaves[leaf, n_dims + SHARPNESS, i] = tree.sharpness[rows[i]]
         squared_radius = variance = 0.0
         for axis in range(n_dims):
@@ -185,7 +190,7 @@ def _fill_leaves(tree: Tree, summary: _Summary, first: int, stop: int) -> None:
             summary.centroids[leaf, axis] = origin + moment / weight
             variance += square / weight - (moment / weight) ** 2
             squared_radius += half * half
-        tree.radii[leaf] = np.sqrt(squared_radius)
+        tree.radii[leaf] = np.sqrt(squared_radius * sharpest)
         _summarize(summary, leaf, weight, bluntest, variance)
 
 

@@ -1,6 +1,6 @@
 """Running serial kernels over chunks on threads.
 
-The threads live for one call. That keeps forked children and concurrent callers safe, which none
+The threads live for one job. That keeps forked children and concurrent callers safe, which none
 of Numba's own threading layers does everywhere, and Ctrl-C is felt within one chunk.
 """
 
@@ -8,7 +8,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TypeVar
 
@@ -23,6 +23,7 @@ class Pool:
 
     n_threads: int = 1
     report: Report = silent
+    threads: ThreadPoolExecutor | None = None  # Without these, each `map` starts its own.
 
     def map(
         self, task: Callable[[int, int], Result], n_items: int, chunk_size: int, stage: str = ""
@@ -30,33 +31,41 @@ class Pool:
         """Call ``task(start, stop)`` on each chunk of ``range(n_items)``; return results in order.
 
         The chunks do not depend on the number of threads, so neither does the result. Progress is
-        reported on the calling thread, if the stage has a name.
+        reported on the calling thread, if the stage has a name. A task must not use the same pool.
         """
         starts = range(0, n_items, chunk_size)
+        alone = self.n_threads == 1 or len(starts) <= 1
+        if not alone and self.threads is None:
+            with self._started() as pool:
+                return pool.map(task, n_items, chunk_size, stage)
 
         def run(start: int) -> Result:
             return task(start, min(start + chunk_size, n_items))
 
         results = []
-        with contextlib.ExitStack() as stack:
-            finished: Iterator[Result] = map(run, starts)
-            if min(self.n_threads, len(starts)) > 1:
-                threads = ThreadPoolExecutor(self.n_threads, thread_name_prefix="modeseek")
-                stack.callback(threads.shutdown, cancel_futures=True)
-                finished = threads.map(run, starts)
-            for result in finished:
-                results.append(result)
-                if stage:
-                    self.report(stage, len(results) / len(starts))
+        for result in (
+            self.threads.map(run, starts) if self.threads and not alone else map(run, starts)
+        ):
+            results.append(result)
+            if stage:
+                self.report(stage, len(results) / len(starts))
         return results
+
+    @contextlib.contextmanager
+    def _started(self) -> Iterator["Pool"]:
+        threads = ThreadPoolExecutor(self.n_threads, thread_name_prefix="modeseek")
+        try:
+            yield replace(self, threads=threads)
+        finally:
+            threads.shutdown(cancel_futures=True)
 
 
 @contextlib.contextmanager
 def open_pool(n_jobs: int | None = None, progress: Progress = False) -> Iterator[Pool]:
     """Turn the public ``n_jobs`` and ``progress`` options into a `Pool` for one job."""
     n_threads = count_threads(n_jobs)
-    with reporting(progress) as report:
-        yield Pool(n_threads, report)
+    with reporting(progress) as report, Pool(n_threads, report)._started() as pool:
+        yield pool
 
 
 def count_threads(n_jobs: int | None) -> int:

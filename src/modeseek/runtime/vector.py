@@ -1,7 +1,7 @@
 """A SIMD vector of ``LANES`` float32 values, for use inside compiled kernels.
 
 Vectors take ``+ - * /``, ``abs`` and comparisons, with each other or with numbers. A comparison
-gives a mask, and masks take ``& | ~``. `select`, `minimum`, `maximum`, `sqrt` and `exp` also take
+gives a mask, and masks take ``& | ~``. `select` and the functions after it also take
 plain numbers and, outside compiled code, arrays, so that a formula is written once for all three.
 """
 
@@ -33,6 +33,7 @@ FAR = np.float32(1e15)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _BITS = ir.VectorType(ir.IntType(1), LANES)
+_ONES = _FLOATS([1.0] * LANES)
 _FUSED = ("contract", "nsz")
 
 
@@ -221,6 +222,12 @@ def select(condition: Any, a: Any, b: Any) -> Any:
     return array_namespace(condition).where(condition, a, b)
 
 
+def indicator(condition: Any) -> Any:
+    """Return 1 where the condition holds, and 0 elsewhere."""
+    xp = array_namespace(condition)
+    return xp.astype(condition, xp.float32)
+
+
 def minimum(a: Any, b: Any) -> Any:
     """Return the lesser of each pair."""
     return select(a < b, a, b)
@@ -259,6 +266,12 @@ def _emit_exp(builder: Any, x: Any) -> Any:
 
 _define(
     select, _vector, lambda builder, c, a, b: builder.select(c, a, b), lambda c, a, b: a if c else b
+)
+_define(
+    indicator,
+    _vector,
+    lambda builder, c: builder.select(c, _ONES, _FLOATS(None)),
+    lambda c: 1 if c else 0,
 )
 _define(minimum, _vector, _choice("<"), lambda a, b: min(a, b))
 _define(maximum, _vector, _choice(">"), lambda a, b: max(a, b))

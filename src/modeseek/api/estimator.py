@@ -1,0 +1,176 @@
+"""Mean shift as a scikit-learn estimator."""
+
+from typing import Any, Literal, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from modeseek.api.point_checks import check_points
+from modeseek.api.points import Bandwidth, SmallClusters, fit_modes
+from modeseek.core.arrays import Floats, Indices
+from modeseek.core.geometry import MetricName
+from modeseek.core.kernels import KernelName
+from modeseek.core.search import SearchName
+from modeseek.runtime.pool import open_pool
+from modeseek.runtime.progress import Progress
+
+
+def validate(estimator: BaseEstimator, X: ArrayLike, *, reset: bool) -> Any:
+    """Check shape and column names as scikit-learn does; our own check names any row with NaN."""
+    return validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+
+
+class MeanShift(ClusterMixin, BaseEstimator):
+    """Cluster points by the mode of their density that each climbs to.
+
+    Parameters
+    ----------
+    bandwidth : float, array-like or str, default "auto"
+        The size of the window; a larger one gives fewer clusters. ``"auto"`` chooses it.
+    kernel : {"auto", "flat", "gaussian", "biweight", "triweight"}, default "auto"
+        ``"auto"`` is flat if you give the bandwidth, and Gaussian if a rule chooses it.
+    metric : {"euclidean", "cosine", "haversine"}, default "euclidean"
+        The bandwidth is in radians for cosine, and in metres for haversine.
+    min_cluster_size : float, optional
+        The least weight that a cluster may have.
+    small_clusters, starts, tol, max_iter, exact, search, accelerate, keep_paths, n_jobs, progress
+        As in `find_modes`, which describes every parameter in full.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_points,)
+        Each point's cluster, densest first, or -1 for noise.
+    cluster_centers_ : ndarray of shape (n_clusters, n_dims)
+        Each cluster's mode.
+    bandwidth_ : float or ndarray
+        The bandwidth used.
+    kernel_ : str
+        The kernel used.
+    n_iter_ : int
+        The steps of the longest climb.
+    modes_ : Modes
+        All of the above, with each cluster's density and weight, and any paths.
+    n_features_in_, feature_names_in_
+        As in every scikit-learn estimator.
+
+    See Also
+    --------
+    modeseek.compat.MeanShift : scikit-learn's parameters and answers, on the same engine.
+
+    Examples
+    --------
+    >>> import modeseek
+    >>> model = modeseek.MeanShift(bandwidth=3).fit([[1, 1], [2, 1], [1, 2], [8, 8], [9, 8]])
+    >>> model.labels_
+    array([0, 0, 0, 1, 1])
+    >>> model.predict([[0, 0], [9, 9], [50, 50]])
+    array([ 0,  1, -1])
+    """
+
+    def __init__(
+        self,
+        bandwidth: Bandwidth = "auto",
+        *,
+        kernel: KernelName | Literal["auto"] = "auto",
+        metric: MetricName = "euclidean",
+        min_cluster_size: float | None = None,
+        small_clusters: SmallClusters = "noise",
+        starts: ArrayLike | None = None,
+        tol: float = 1e-3,
+        max_iter: int = 300,
+        exact: bool = False,
+        search: SearchName = "auto",
+        accelerate: bool = False,
+        keep_paths: bool = False,
+        n_jobs: int | None = None,
+        progress: Progress = False,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.kernel = kernel
+        self.metric = metric
+        self.min_cluster_size = min_cluster_size
+        self.small_clusters = small_clusters
+        self.starts = starts
+        self.tol = tol
+        self.max_iter = max_iter
+        self.exact = exact
+        self.search = search
+        self.accelerate = accelerate
+        self.keep_paths = keep_paths
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: None = None,
+        sample_weight: ArrayLike | None = None,
+        sample_bandwidth: ArrayLike | None = None,
+    ) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_points, n_dims)
+            The points.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_points,), optional
+            A weight of k counts as k copies of the point.
+        sample_bandwidth : array-like, optional
+            A width, a width per axis, or a matrix for each point, in place of `bandwidth`.
+
+        Returns
+        -------
+        MeanShift
+            This estimator.
+        """
+        self.modes_, self._model = fit_modes(
+            validate(self, X, reset=True),
+            sample_weight=sample_weight,
+            sample_bandwidth=sample_bandwidth,
+            **self.get_params(deep=False),
+        )
+        self.labels_, self.cluster_centers_ = self.modes_.labels, self.modes_.centers
+        self.bandwidth_, self.kernel_ = self.modes_.bandwidth, self.modes_.kernel
+        self.n_iter_ = self.modes_.n_iter
+        return self
+
+    def predict(self, X: ArrayLike) -> Indices:
+        """Return the cluster of the mode that each point climbs to.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_points, n_dims)
+            The points.
+
+        Returns
+        -------
+        ndarray of shape (n_points,)
+            -1 where the window is empty, or the mode is no cluster's.
+        """
+        points = self._check_new(X)
+        with open_pool(self.n_jobs) as pool:
+            return self._model.predict(points, pool)
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """Return the log of the density at each point.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_points, n_dims)
+            The points.
+
+        Returns
+        -------
+        ndarray of shape (n_points,)
+            ``-inf`` where the window is empty.
+        """
+        points = self._check_new(X)
+        with open_pool(self.n_jobs) as pool:
+            return self._model.log_density(points, pool)
+
+    def _check_new(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self, "modes_")
+        return check_points(validate(self, X, reset=False), self._model.frame.metric)

@@ -1,0 +1,148 @@
+"""Checking the arguments that the functions for points share."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from modeseek.core.arrays import Floats
+from modeseek.core.geometry import MetricName
+from modeseek.core.stopping import Stopping
+
+
+def as_floats(values: ArrayLike, name: str) -> Floats:
+    """Return real numbers as a C-ordered float64 array, without a copy if they are one."""
+    if hasattr(values, "toarray"):
+        raise TypeError(f"{name} is sparse. Pass {name}.toarray(), or reduce its dimensions first.")
+    if np.ma.is_masked(values):
+        values = np.ma.asarray(values, np.float64).filled(np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cMm":
+            raise ValueError(f"its type is {array.dtype}")
+        return np.asarray(array, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name} must hold real numbers, but {error}.") from None
+
+
+def check_points(X: ArrayLike, metric: str = "euclidean", name: str = "X") -> Floats:
+    """Return finite points, one a row, that suit the metric. A 1-d array is points on a line."""
+    check_choice(metric, get_args(MetricName), "metric")
+    points = as_floats(X, name)
+    points = points[:, None] if points.ndim == 1 else points
+    if points.ndim != 2 or points.size == 0:
+        raise ValueError(
+            f"{name} must have a row for each point and a column for each axis, and at least "
+            f"one of each, but its shape is {points.shape}."
+        )
+    with np.errstate(all="ignore"):
+        suspect = not math.isfinite(points.sum())  # One pass, and no mask as large as the data.
+    if suspect:
+        _refuse_rows(~np.isfinite(points).all(axis=1), f"{name} has NaN or infinity")
+    if metric == "cosine":
+        if points.shape[1] < 2:
+            raise ValueError(f"The cosine metric needs at least 2 columns, but {name} has 1.")
+        _refuse_rows(~points.any(axis=1), f"{name} has a vector of zeros, which has no direction,")
+    if metric == "haversine":
+        if points.shape[1] != 2:
+            raise ValueError(
+                f"The haversine metric needs 2 columns, latitude and longitude, but {name} "
+                f"has {points.shape[1]}."
+            )
+        _refuse_rows(
+            np.abs(points[:, 0]) > 90,
+            f"The first column of {name} is latitude, but lies outside ±90°",
+        )
+        _refuse_rows(
+            np.abs(points[:, 1]) > 360,
+            f"The second column of {name} is longitude, but lies outside ±360°",
+        )
+    return points
+
+
+def check_weights(sample_weight: ArrayLike | None, n_points: int) -> Floats:
+    """Return a new array with a finite weight for each point: none negative, and not all zero."""
+    if sample_weight is None:
+        return np.ones(n_points)
+    weights = as_floats(sample_weight, "sample_weight")
+    if weights.shape not in ((), (n_points,)):
+        raise ValueError(
+            f"sample_weight must have one number for each of the {n_points} points, but its "
+            f"shape is {weights.shape}."
+        )
+    weights = weights * np.ones(n_points)
+    _refuse_rows(
+        ~(np.isfinite(weights) & (weights >= 0)), "sample_weight is negative, NaN or infinite"
+    )
+    if not weights.any():
+        raise ValueError("Every sample weight is zero: at least one must be a non-zero number.")
+    return weights
+
+
+def check_bandwidth(bandwidth: ArrayLike, n_dims: int, metric: str) -> Floats:
+    """Return a width, a width per axis, or a matrix H."""
+    values = as_floats(bandwidth, "bandwidth").copy()
+    shapes = [(), (n_dims,), (n_dims, n_dims)] if metric == "euclidean" else [()]
+    _check_widths(values, shapes, values.ndim == 2, "bandwidth")
+    return values
+
+
+def check_sample_bandwidth(bandwidths: ArrayLike, shape: tuple[int, ...], metric: str) -> Floats:
+    """Return a width, a width per axis, or a matrix H for each point."""
+    values = as_floats(bandwidths, "sample_bandwidth").copy()
+    shapes = [shape[:1], shape, (*shape, shape[1])] if metric == "euclidean" else [shape[:1]]
+    _check_widths(values, shapes, values.ndim == 3, "sample_bandwidth")
+    return values
+
+
+def _check_widths(values: Floats, shapes: list[Any], matrices: bool, name: str) -> None:
+    if values.shape not in shapes:
+        allowed = " or ".join(f"shaped {shape}" if shape else "one number" for shape in shapes)
+        raise ValueError(
+            f"For these points and this metric {name} must be {allowed}, not shaped {values.shape}."
+        )
+    widths = values.diagonal(axis1=-2, axis2=-1) if matrices else values
+    if not (np.isfinite(values).all() and (widths > 0).all()):
+        got = f", not {values}" if values.ndim == 0 else ""
+        raise ValueError(f"{name} must be positive and finite{got}.")
+    if matrices:
+        correlations = values / np.sqrt(widths[..., None] * widths[..., None, :])
+        if (
+            not np.allclose(correlations, correlations.mT)
+            or np.linalg.eigvalsh(correlations).min() < 1e-13
+        ):
+            raise ValueError(f"A {name} matrix must be symmetric and positive definite.")
+
+
+def check_stopping(tol: float, max_iter: int) -> Stopping:
+    """Return the stopping rule."""
+    return Stopping(check_amount(tol, "tol"), check_count(max_iter, "max_iter"))
+
+
+def check_amount(value: Any, name: str) -> float:
+    """Return a finite number that is not negative."""
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a number from 0 up, not {value!r}.")
+    return float(value)
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    """Return a whole number."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    return int(value)
+
+
+def check_choice(value: Any, choices: tuple[str, ...], name: str) -> str:
+    """Return one of some names."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def _refuse_rows(bad: Any, complaint: str) -> None:
+    if bad.any():
+        others = f" and {bad.sum() - 1} more" if bad.sum() > 1 else ""
+        raise ValueError(f"{complaint} in row {bad.argmax()}{others}.")

@@ -1,0 +1,65 @@
+"""Rules that give each sample a bandwidth of its own: narrow in crowds, wide where samples are few.
+
+Each takes samples measured in a Gaussian pilot bandwidth, and returns Gaussian widths in that unit.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from modeseek.bandwidth.multiscale import most_stable_widths
+from modeseek.core.arrays import Floats
+from modeseek.core.cells import gather
+from modeseek.core.density import Samples
+from modeseek.core.kernels import FLAT, GAUSSIAN, spread
+from modeseek.core.search import build_density
+from modeseek.runtime.pool import Pool
+
+_WIDEST_FROM_PILOT = 5.0
+# A pilot needs no more detail than cells of this side, in pilot bandwidths.
+_PILOT_CELL, _FEWEST_FOR_CELLS = 1 / 4, 4096
+# In large data the k-th neighbour is judged by a nearer one among an even sample.
+_MOST_NEIGHBORS = 64
+_NARROWEST_OF_MEDIAN = 1 / 8
+
+
+def from_pilot_density(samples: Samples, pool: Pool) -> Floats:
+    """Abramson's rule: the inverse square root of a pilot density, with geometric mean 1."""
+    side = _PILOT_CELL if len(samples.points) > _FEWEST_FOR_CELLS else 0.0
+    cells = gather(samples.points, samples.weights, side, pool)
+    pilot = build_density(Samples(cells.points, cells.weights), GAUSSIAN, pool)
+    log_heights = pilot.shift(cells.points, pool).log_heights
+    widths = np.exp((np.average(log_heights, weights=cells.weights) - log_heights) / 2)
+    return np.minimum(widths, _WIDEST_FROM_PILOT)[cells.of_row]
+
+
+def from_neighbors(samples: Samples, pool: Pool) -> Floats:
+    """Match a flat window that reaches the k-th neighbour, where k is the root of their number."""
+    from scipy.spatial import cKDTree
+
+    cells = gather(samples.points, samples.weights, 0.0, pool)
+    n_cells, n_dims = cells.points.shape
+    if n_cells == 1:
+        return np.ones(len(samples.points))
+    # Repeated values count once, or the distance to them would be 0.
+    k = math.isqrt(n_cells - 1) + 1
+    step = max(1, k // _MOST_NEIGHBORS)
+    candidates = cKDTree(cells.points[np.argsort(cells.keys)[::step]])
+    rank = [min(k // step + 1, candidates.n)]
+    distances = pool.map(
+        lambda a, b: candidates.query(cells.points[a:b], rank)[0][:, 0],
+        n_cells,
+        2048,
+        "Measuring neighbours",
+    )
+    radii = np.concatenate(distances)
+    radii = np.maximum(radii, _NARROWEST_OF_MEDIAN * np.median(radii))
+    return radii[cells.of_row] * spread(FLAT, n_dims)
+
+
+ADAPTIVE_RULES: dict[str, Callable[[Samples, Pool], Floats]] = {
+    "pilot": from_pilot_density,
+    "neighbors": from_neighbors,
+    "multiscale": most_stable_widths,
+}

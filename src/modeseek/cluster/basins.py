@@ -1,0 +1,108 @@
+"""The first three stages in a row: from samples to the mode that each climbs to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from modeseek.cluster.modes import Peaks, find_peaks
+from modeseek.cluster.settings import Settings
+from modeseek.cluster.start import Start, start
+from modeseek.cluster.survey import Landmarks, Survey
+from modeseek.core.arrays import Floats, Indices
+from modeseek.core.cells import gather
+from modeseek.core.climb import COINCIDENT, Climber, Ends, Slope
+from modeseek.core.density import Samples
+from modeseek.core.kernels import FLAT, GAUSSIAN
+from modeseek.runtime.pool import Pool
+
+# Climbs that pass through one cell of this side, in bandwidths, are taken to end alike.
+_TRAIL_SIDES = {FLAT: 1 / 256, GAUSSIAN: 1 / 32}
+_SMOOTH_TRAIL_SIDE = 1 / 64
+# Cells on a border are split this many ways along each axis, unless they hold next to nothing.
+_REFINEMENT, _NEGLIGIBLE_BORDER = 4, 1e-3
+
+
+class Basins(NamedTuple):
+    """Modes, and the samples that climb to each. Samples are held in groups that share a mode."""
+
+    peaks: Peaks
+    group_of_sample: Indices
+    group_points: Floats
+    group_weights: Floats
+    group_modes: Indices
+    start_modes: Indices  # The mode of each start that the user chose; -1 for an empty window.
+    ends: Ends
+    climb_modes: Indices
+    landmarks: Landmarks
+    margin: float  # That at which the landmarks can be trusted with new points.
+    slope: Slope
+
+    def sample_modes(self) -> Indices:
+        """Return the mode that each sample climbs to."""
+        return self.group_modes.take(self.group_of_sample)
+
+    def per_sample(self, of_mode: Indices, pool: Pool) -> Indices:
+        """Give each sample its mode's value."""
+        of_group, values = of_mode[self.group_modes], np.empty_like(self.group_of_sample)
+
+        def look_up(start: int, stop: int) -> None:
+            of_group.take(self.group_of_sample[start:stop], out=values[start:stop], mode="clip")
+
+        pool.map(look_up, len(values), 1 << 18)
+        return values
+
+
+def find_basins(
+    samples: Samples, settings: Settings, pool: Pool, starts: Floats | None = None
+) -> Basins:
+    """Find the modes of samples that are measured in bandwidths, and the basin of each."""
+    begun = start(samples, settings, pool)
+    cells = begun.cells
+    trail_side = (
+        COINCIDENT if settings.exact else _TRAIL_SIDES.get(settings.kernel, _SMOOTH_TRAIL_SIDE)
+    )
+    survey = Survey(Climber(begun.rough_slope, trail_side, pool), cells.weights.sum(), pool)
+
+    climbs = survey.climb_all(cells.points) if settings.exact else survey.explore(cells)
+    points, weights = cells.points, cells.weights
+    if begun.side:
+        points, weights, climbs = _refine_borders(samples, begun, climbs, survey, pool)
+    landmark_points = survey.landmarks.points
+    start_climbs = np.empty(0, np.int64) if starts is None else survey.climber.climb(starts)
+
+    ends = survey.climber.ends
+    peaks, modes = find_peaks(ends, begun.slope, pool)
+    landmarks = survey.landmarks._replace(modes=modes[: len(landmark_points)])
+    return Basins(
+        peaks,
+        cells.of_row,
+        points,
+        weights,
+        modes[climbs],
+        modes[start_climbs],
+        ends,
+        modes,
+        landmarks,
+        survey.margin,
+        begun.slope,
+    )
+
+
+def _refine_borders(
+    samples: Samples, begun: Start, climbs: Indices, survey: Survey, pool: Pool
+) -> tuple[Floats, Floats, Indices]:
+    """Split the cells that a border may run through, and point their samples at the parts."""
+    cells = begun.cells
+    split = survey.on_borders(begun.side * (0.5 + cells.points.shape[1] ** 0.5))[climbs]
+    if cells.weights[split].sum() <= _NEGLIGIBLE_BORDER * cells.weights.sum():
+        return cells.points, cells.weights, climbs
+    rows = np.flatnonzero(split.take(cells.of_row))
+    parts = gather(
+        samples.points.take(rows, axis=0), samples.weights[rows], begun.side / _REFINEMENT, pool
+    )
+    cells.of_row[rows] = len(climbs) + parts.of_row
+    return (
+        np.concatenate([cells.points, parts.points]),
+        np.concatenate([np.where(split, 0.0, cells.weights), parts.weights]),
+        np.concatenate([climbs, survey.explore(parts)]),
+    )

@@ -1,0 +1,96 @@
+"""A fitted density with its clusters: what is needed to label and score new points."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from modeseek.cluster.settings import Settings
+from modeseek.cluster.start import start
+from modeseek.cluster.survey import Landmarks
+from modeseek.core.arrays import Floats, Indices
+from modeseek.core.cells import Keys, cell_keys
+from modeseek.core.climb import Slope, climb_alone
+from modeseek.core.density import Density, Samples
+from modeseek.core.geometry import Frame, embed
+from modeseek.core.merge import MERGE_RADIUS
+from modeseek.core.nearest import nearest_sample
+from modeseek.core.tree import build_tree
+from modeseek.runtime.pool import Pool
+
+_POINTS_PER_BATCH = 1 << 16
+# New points are not audited, so landmarks speak for them only at a wide margin.
+_LEAST_MARGIN = 3.0
+
+
+@dataclass
+class Model:
+    """Points are in the engine's coordinates. A point's label never depends on its companions."""
+
+    frame: Frame
+    settings: Settings
+    samples: Samples
+    sample_labels: Indices
+    ends: Floats  # Where climbs came to rest, and the modes.
+    end_labels: Indices
+    landmarks: Landmarks
+    margin: float
+    mode_labels: Indices
+
+    def predict(self, points: Floats, pool: Pool) -> Indices:
+        """Return the cluster of the mode that each point climbs to, or -1 if it reaches none."""
+        positions = self._to_engine(points, pool)
+        keys, order = self._sample_keys
+        wanted = cell_keys(positions, 0.0)
+        places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+        labels, rows = self.sample_labels[order[places]], np.flatnonzero(keys[places] != wanted)
+
+        if len(rows) and not self.settings.exact:
+            nearest, margins = self.landmarks.poll(positions[rows], pool)
+            sure = margins > max(self.margin, _LEAST_MARGIN)
+            labels[rows[sure]] = self.mode_labels[self.landmarks.modes[nearest[sure]]]
+            rows = rows[~sure]
+        for first in range(0, len(rows), _POINTS_PER_BATCH):
+            batch = rows[first : first + _POINTS_PER_BATCH]
+            labels[batch] = self._climb_to_labels(positions[batch], pool)
+        return labels
+
+    def log_density(self, points: Floats, pool: Pool) -> Floats:
+        """Return the log of the kernel density estimate, summed over the samples themselves."""
+        log_heights = self._exact_density.shift(self._to_engine(points, pool), pool).log_heights
+        return self.normalize(log_heights)
+
+    def normalize(self, log_heights: Floats) -> Floats:
+        """Turn the engine's log heights into log densities in the user's units."""
+        log_total = np.log(self.samples.weights.sum())
+        return log_heights + (self.frame.log_normalizer(self.settings.kernel) - log_total)
+
+    def _to_engine(self, points: Floats, pool: Pool) -> Floats:
+        return self.frame.to_engine(embed(points, self.frame.metric), pool)
+
+    def _climb_to_labels(self, starts: Floats, pool: Pool) -> Indices:
+        ends = climb_alone(self._slope, starts, pool)
+        nearest = nearest_sample(build_tree(self.ends), ends.positions, pool)
+        distances = np.linalg.norm(ends.positions - self.ends[nearest], axis=1)
+        arrived = distances <= MERGE_RADIUS * self._slope.density.widths_near(ends.positions, pool)
+        return np.where(arrived & (ends.log_heights > -np.inf), self.end_labels[nearest], -1)
+
+    @functools.cached_property
+    def _sample_keys(self) -> tuple[Keys, Indices]:
+        keys = cell_keys(self.samples.points, 0.0)
+        order = np.argsort(keys)
+        return keys[order], order
+
+    @functools.cached_property
+    def _slope(self) -> Slope:
+        return start(self.samples, self.settings, Pool()).rough_slope
+
+    @functools.cached_property
+    def _exact_density(self) -> Density:
+        search = "auto" if self.settings.search == "lsh" else self.settings.search
+        return self.settings._replace(exact=True, search=search).slope(self.samples, Pool()).density
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Trees are laid out for this processor's vectors, so they are built again after loading.
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}

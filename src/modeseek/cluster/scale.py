@@ -1,0 +1,78 @@
+"""From the user's bandwidth, or a rule's name, to samples measured in bandwidths."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from modeseek.bandwidth.adaptive import ADAPTIVE_RULES
+from modeseek.bandwidth.rules import RULES
+from modeseek.core.arrays import Floats, Indices
+from modeseek.core.density import Samples
+from modeseek.core.geometry import Frame, from_chord, to_chord
+from modeseek.core.kernels import GAUSSIAN, spread
+from modeseek.runtime.pool import Pool
+
+Grouping: TypeAlias = Callable[[Floats, Indices], Indices]
+"""Given modes and the one that each point climbs to, says which cluster each mode belongs to."""
+
+RULE_NAMES = ("auto", *RULES, *ADAPTIVE_RULES)
+
+
+class Scale(NamedTuple):
+    """Samples in the engine's coordinates, and how they got there."""
+
+    frame: Frame
+    samples: Samples
+    bandwidth: Floats  # In the user's terms.
+    grouping: Grouping | None = None
+
+
+def scale_by_number(
+    points: Floats, weights: Floats, bandwidth: Floats, metric: str, kernel: int, pool: Pool
+) -> Scale:
+    """Use one width, a width per axis, or a matrix, for embedded points."""
+    widths = bandwidth if metric == "euclidean" else to_chord(bandwidth, metric, kernel)
+    frame = Frame.around(points, metric, widths, pool)
+    return Scale(frame, Samples(frame.to_engine(points, pool), weights), bandwidth)
+
+
+def scale_by_sample(
+    points: Floats, weights: Floats, bandwidths: Floats, metric: str, kernel: int, pool: Pool
+) -> Scale:
+    """Use each sample's own width, widths or matrix. The narrowest becomes the engine's unit."""
+    own = bandwidths if metric == "euclidean" else to_chord(bandwidths, metric, kernel)
+    if own.ndim == 3:
+        units = np.sqrt(own.diagonal(axis1=1, axis2=2).min(axis=0))
+        units *= np.sqrt(np.linalg.eigvalsh(own / np.outer(units, units)).min())
+        relative = own / np.outer(units, units)
+    else:
+        units = own.min(axis=0)
+        relative = own / units
+    if relative.ndim == 2 and np.allclose(relative, relative[:, :1], rtol=1e-12, atol=0):
+        relative = relative[:, 0].copy()  # One shape at many sizes, which is much quicker.
+    frame = Frame.around(points, metric, np.asarray(units), pool)
+    return Scale(frame, Samples(frame.to_engine(points, pool), weights, relative), bandwidths)
+
+
+def scale_by_rule(
+    points: Floats, weights: Floats, rule: str, metric: str, kernel: int, pool: Pool
+) -> Scale:
+    """Choose the bandwidth. Rules give a Gaussian's, and other kernels get one of equal spread."""
+    on_sphere, grouping = metric != "euclidean", None
+    if rule == "auto":
+        from modeseek.cluster.auto import choose
+
+        choice = choose(points, weights, isotropic=on_sphere, pool=pool)
+        widths, grouping = choice.bandwidth, choice.group
+    else:
+        widths = RULES.get(rule, RULES["plugin"])(points, weights, isotropic=on_sphere, pool=pool)
+
+    if rule in ADAPTIVE_RULES:
+        pilot = scale_by_number(points, weights, widths, "euclidean", GAUSSIAN, pool)
+        widths = ADAPTIVE_RULES[rule](pilot.samples, pool)[:, None] * widths
+    widths = widths / spread(kernel, points.shape[1] - on_sphere)
+    if on_sphere:
+        widths = from_chord(widths[..., 0], metric, kernel)
+    scale = scale_by_sample if rule in ADAPTIVE_RULES else scale_by_number
+    return scale(points, weights, widths, metric, kernel, pool)._replace(grouping=grouping)

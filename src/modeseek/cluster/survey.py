@@ -1,0 +1,145 @@
+"""Stage 2: learn where every point's climb ends, while making few of the climbs.
+
+Points are drawn in rounds of growing size and climbed; they become landmarks. Another point takes
+its nearest landmark's end if that landmark is close, and nearer by a clear margin than any landmark
+of another mode. Each round's draw also audits the rule: the margin asked is one at which the
+earlier landmarks would have got that draw right. So climbs go where they are needed, to the borders
+of basins and to sparse places, and a group with no landmark in reach is always climbed itself.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from modeseek.cluster.modes import merge_ends
+from modeseek.core.arrays import Flags, Floats, Indices
+from modeseek.core.cells import Cells
+from modeseek.core.climb import Climber
+from modeseek.core.kernels import GAUSSIAN
+from modeseek.core.nearest import nearest_within
+from modeseek.core.tree import build_tree
+from modeseek.runtime.pool import Pool
+
+_FIRST_DRAW, _LARGEST_DRAW = 256, 1 << 18
+# Climbing from every point is quicker than a survey, while points times sample values are so few.
+_CLIMB_ALL_WORK = 1 << 26
+# The share of all weight that one round may expect to mislabel.
+_ERROR_BUDGET = 4e-4
+_LEAST_MARGIN = 1.9
+# A draw too small to measure that budget has not seen the worst, so more is asked than it shows.
+_CAUTION = 1.5
+# Rivals are sought this many times as far as a landmark may be.
+_RIVAL_RANGE = 2.0
+
+
+class Landmarks(NamedTuple):
+    """Points that were climbed, and the mode (from 0) that each reached."""
+
+    points: Floats
+    modes: Indices
+    reach: float
+
+    def poll(self, points: Floats, pool: Pool) -> tuple[Indices, Floats]:
+        """Return each point's nearest landmark, and how many times further its nearest rival is.
+
+        The margin is 0 where no landmark is within reach.
+        """
+        horizon = (_RIVAL_RANGE * self.reach) ** 2
+        found = nearest_within(build_tree(self.points), self.modes, points, horizon, pool)
+        margins = np.sqrt(found.rival_distances / found.distances.clip(1e-30))
+        return found.samples, np.where(found.distances <= self.reach**2, margins, 0.0)
+
+
+def landmark_reach(kernel: int, n_dims: int) -> float:
+    """Return how far a landmark speaks: never as far as the gap around a separate group."""
+    # Neighbours are further apart in more dimensions.
+    return min(0.2 + 0.1 * n_dims, 1.0) * (
+        2.0 if kernel == GAUSSIAN else 1.0 - 0.075 * (kernel - 1)
+    )
+
+
+class Survey:
+    """The climbs made so far. Landmark k is the start of the climber's k-th climb."""
+
+    def __init__(self, climber: Climber, total_weight: float, pool: Pool) -> None:
+        self.climber, self._total_weight, self._pool = climber, total_weight, pool
+        density = climber.slope.density
+        n_dims = density.samples.points.shape[1]
+        reach = landmark_reach(density.kernel, n_dims)
+        self.landmarks = Landmarks(np.empty((0, n_dims)), np.empty(0, np.int64), reach)
+        self.margin = _LEAST_MARGIN  # The strictest that any audit asked for.
+
+    def climb_all(self, points: Floats) -> Indices:
+        """Climb from every point, and return the climbs."""
+        size = max(len(points) // 64, 1 << 14)
+
+        def climb(start: int, stop: int) -> Indices:
+            return self.climber.climb(points[start:stop])
+
+        batches = Pool(report=self._pool.report).map(
+            climb, len(points), min(size, _LARGEST_DRAW), "Climbing"
+        )
+        self.landmarks = self.landmarks._replace(
+            points=np.concatenate([self.landmarks.points, points])
+        )
+        return np.concatenate(batches)
+
+    def explore(self, cells: Cells) -> Indices:
+        """Return, for each cell, a climb that ends where its own would."""
+        n_cells = len(cells.keys)
+        climbs, waiting = np.empty(n_cells, np.int64), np.arange(n_cells)
+        turns = None
+        size = max(_FIRST_DRAW, len(self.landmarks.points) // 4)
+        few = _CLIMB_ALL_WORK // self.climber.slope.density.samples.points.size
+        while len(waiting) > max(1.5 * size, few):
+            self._pool.report("Climbing", 1 - len(waiting) / n_cells)
+            turns = _draw_turns(cells) if turns is None else turns
+            drawn = np.zeros(len(waiting), np.bool_)
+            drawn[np.argpartition(turns[waiting], size)[:size]] = True
+            rows, waiting = waiting[drawn], waiting[~drawn]
+            rows = rows[np.argsort(turns[rows])]
+            share = cells.weights[waiting].sum() / self._total_weight
+            climbs[rows], margin = self._climb_and_audit(cells.points[rows], _ERROR_BUDGET / share)
+            if margin < np.inf:
+                nearest, margins = self.landmarks.poll(
+                    cells.points.take(waiting, axis=0), self._pool
+                )
+                sure = margins > margin
+                climbs[waiting[sure]], waiting = nearest[sure], waiting[~sure]
+                self.margin = max(self.margin, margin)
+            size = min(2 * size, _LARGEST_DRAW)
+        if len(waiting):
+            waiting = waiting[np.argsort(cells.keys[waiting])]
+            climbs[waiting] = self.climb_all(cells.points[waiting])
+        return climbs
+
+    def on_borders(self, distance: float) -> Flags:
+        """Tell which landmarks have one of another mode within this distance."""
+        points, modes = self.landmarks.points, self._modes()
+        found = nearest_within(build_tree(points), modes, points, distance**2, self._pool)
+        return found.rival_distances < distance**2 * (1 - 1e-6)
+
+    def _climb_and_audit(self, points: Floats, error_rate: float) -> tuple[Indices, float]:
+        """Add landmarks. Return their climbs, and the margin that errs on them at this rate."""
+        earlier = self.landmarks
+        climbs = self.climber.climb(points)
+        modes = self._modes()
+        self.landmarks = Landmarks(np.concatenate([earlier.points, points]), modes, earlier.reach)
+        if len(earlier.points) == 0:
+            return climbs, np.inf
+        nearest, margins = earlier._replace(modes=modes[: len(earlier.points)]).poll(
+            points, self._pool
+        )
+        errors = np.sort(margins[modes[nearest] != modes[climbs]])[::-1]
+        n_allowed = int(min(error_rate, 0.02) * len(points))
+        worst = errors[n_allowed] if n_allowed < len(errors) else 0.0
+        return climbs, max(_LEAST_MARGIN, worst if n_allowed else _CAUTION * worst)
+
+    def _modes(self) -> Indices:
+        return merge_ends(self.climber.ends, self.climber.slope.density, self._pool)[1]
+
+
+def _draw_turns(cells: Cells) -> Floats:
+    """Order cells at random, heavy ones sooner, by their keys so that row order plays no part."""
+    chances = (((cells.keys >> np.uint64(11)) & np.uint64((1 << 52) - 1)) + 0.5) / (1 << 52)
+    return -np.log(chances) / cells.weights

@@ -1,0 +1,106 @@
+"""Each point's nearest sample in a `Tree`, and its nearest with another label."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.core.arrays import Floats, Indices
+from modeseek.core.tree import LEAF, Tree
+from modeseek.core.walk import Walk, find_leaves, leaf_distances, load_leaf, new_walk
+from modeseek.runtime.jit import jit
+from modeseek.runtime.pool import Pool
+from modeseek.runtime.vector import (
+    LANES,
+    aligned_zeros,
+    lane_numbers,
+    least,
+    maximum,
+    minimum,
+    select,
+    splat,
+)
+
+_POINTS_PER_CHUNK = 4096
+_FARTHEST = 1e37
+
+
+class Nearest(NamedTuple):
+    """Distances are squared, and stop at the reach of the search."""
+
+    samples: Indices  # -1 if none is within reach.
+    distances: Floats
+    rival_distances: Floats  # To the nearest sample whose label differs from the nearest's.
+
+
+def nearest_within(
+    tree: Tree, labels: Indices, points: Floats, reach: float, pool: Pool
+) -> Nearest:
+    """Search up to squared distance `reach`. `labels` has a number from 0 for each sample."""
+    lane_labels = aligned_zeros((len(tree.leaves) * LEAF,))
+    lane_labels[: len(labels)], lane_labels[len(labels) :] = labels[tree.order], -1
+    found = Nearest(np.empty(len(points), np.int64), np.empty(len(points)), np.empty(len(points)))
+
+    def search(start: int, stop: int) -> None:
+        _search(tree, lane_labels, points, reach, new_walk(tree), found, start, stop)
+
+    pool.map(search, len(points), _POINTS_PER_CHUNK)
+    return found
+
+
+def nearest_sample(tree: Tree, points: Floats, pool: Pool) -> Indices:
+    """Return each point's nearest sample, however far, judged in single precision."""
+    samples, labels = np.zeros(len(points), np.int64), np.zeros(len(tree.order), np.int64)
+    rows, reach = np.arange(len(points)), 1 / 16
+    while len(rows) and reach < _FARTHEST:
+        found = nearest_within(tree, labels, points[rows], reach, pool).samples
+        samples[rows] = found.clip(0)
+        rows, reach = rows[found < 0], reach * 4
+    return samples
+
+
+@jit
+def _search(
+    tree: Tree,
+    labels: NDArray[np.float32],
+    points: Floats,
+    reach: float,
+    walk: Walk,
+    found: Nearest,
+    start: int,
+    stop: int,
+) -> None:
+    for row in range(start, stop):
+        point = points[row]
+        # Each lane keeps its own best and rival, and the lanes are compared at the end.
+        best = rival = splat(reach)
+        best_label = best_vector = splat(-1)
+        bound = reach
+        for k in range(find_leaves(tree, point, reach, False, walk)[0]):
+            if walk.gaps[k] > bound:
+                continue
+            leaf = walk.leaves[k]
+            distances, own_labels = (
+                leaf_distances(tree, leaf, point, walk),
+                load_leaf(labels, leaf * LEAF),
+            )
+            for part in range(4):
+                label = own_labels[part]
+                u = select(label >= 0, distances[part], reach)
+                rival = select(label == best_label, rival, minimum(rival, maximum(u, best)))
+                closer = u < best
+                best_label = select(closer, label, best_label)
+                best_vector = select(closer, 4 * leaf + part, best_vector)
+                best = minimum(u, best)
+            bound = least(rival)
+
+        distance = least(best)
+        lane = least(select(best == distance, lane_numbers(), LANES))
+        winner = lane_numbers() == lane
+        label, vector = (
+            least(select(winner, best_label, np.inf)),
+            least(select(winner, best_vector, np.inf)),
+        )
+        found.samples[row] = tree.order[int(vector) * LANES + int(lane)] if vector >= 0 else -1
+        found.distances[row] = distance
+        found.rival_distances[row] = least(select(best_label == label, rival, best))

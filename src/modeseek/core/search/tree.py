@@ -1,0 +1,167 @@
+"""Summing over a kd-tree, without ever listing neighbours.
+
+A flat window adds the blocks that lie inside it at once and scans only the leaves on its rim.
+Leaves are scanned in float32 vectors, except where that could put a sample on the wrong side of the
+rim.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.core.arrays import Floats
+from modeseek.core.density import Density, Shifts
+from modeseek.core.kernels import FLAT, GAUSSIAN, profile, window
+from modeseek.core.search.sums import HEIGHT, MASS, MOMENT, add_sample, finish
+from modeseek.core.tree import LEAF, SHARPNESS, VARIANCE, WEIGHT, WIDE, Tree
+from modeseek.core.walk import (
+    ROUNDING,
+    Walk,
+    find_leaves,
+    leaf_distances,
+    leaf_rows,
+    load_plane,
+    new_walk,
+)
+from modeseek.runtime.jit import jit
+from modeseek.runtime.pool import Pool
+from modeseek.runtime.vector import LANES, Vector, bits, load, minimum, splat, store, total
+
+# A Gaussian takes the leaves this near first, to learn how little the rest may weigh.
+_CORE = 6.0
+# Further out a Gaussian's float32 terms would be denormal, which is slow.
+_GAUSSIAN_END = 100.0
+
+
+class _Job(NamedTuple):
+    kernel: int
+    reach: float
+    negligible: float
+    precise: bool
+    totals: Floats
+    lane_totals: NDArray[np.float32]  # The same totals, with a vector for each.
+
+
+class TreeDensity(Density):
+    """The search for up to a few dozen dimensions, and for samples with a width each."""
+
+    def _prepare(self, pool: Pool) -> None:
+        super()._prepare(pool)
+        # Enough work to be worth handing to a thread, yet soon over if every leaf is scanned.
+        self.positions_per_chunk = min(max((1 << 25) // self.samples.points.size, 32), 2048)
+
+    def _sum(self, positions: Floats, floors: Floats, precise: bool, shifts: Shifts) -> None:
+        n_totals = positions.shape[1] + 3
+        totals, lane_totals = np.zeros(n_totals), np.zeros(n_totals * LANES, np.float32)
+        job = _Job(self.kernel, self.reach, self.negligible, precise, totals, lane_totals)
+        _sum_over_tree(self.tree, job, new_walk(self.tree), positions, floors, shifts)
+
+
+@jit
+def _sum_over_tree(
+    tree: Tree, job: _Job, walk: Walk, positions: Floats, floors: Floats, shifts: Shifts
+) -> None:
+    for row in range(len(positions)):
+        _sum_window(tree, job, walk, positions[row], floors[row])
+        finish(job.totals, positions[row], shifts, row)
+
+
+@jit(inline=True)
+def _sum_window(tree: Tree, job: _Job, walk: Walk, position: Floats, floor: float) -> None:
+    take_whole = job.kernel == FLAT and not job.precise and len(tree.sharpness) == 0
+    n_leaves, n_nodes = find_leaves(tree, position, job.reach + floor, take_whole, walk)
+    for k in range(n_nodes):
+        _add_inner_children(tree, walk.nodes[k], load(walk.inner_weights, k * LANES), position, job)
+
+    mass_index = len(position) + MASS
+    nearest, farthest = -1.0, _CORE + floor
+    for _ in range(2):
+        for k in range(n_leaves):
+            leaf = walk.leaves[k]
+            if not nearest < walk.gaps[k] <= farthest:
+                continue
+            if (
+                job.precise
+                or tree.radii[leaf] > WIDE
+                or not _add_leaf(tree, leaf, position, job, walk)
+            ):
+                for i in leaf_rows(tree, leaf):
+                    sample = tree.order[i]
+                    sharpness = tree.sharpness[sample] if len(tree.sharpness) else 1.0
+                    pull, point = tree.weights[sample], tree.points[sample]
+                    add_sample(job.totals, position, floor, job.kernel, point, pull, sharpness)
+        if job.kernel != GAUSSIAN:
+            break
+        mass = job.totals[mass_index] + total(load(job.lane_totals, mass_index * LANES))
+        # No sample pulls harder than 1, so no leaf harder than LEAF.
+        nearest, farthest = farthest, floor + 2 * np.log(LEAF / (job.negligible * mass))
+
+    for k in range(len(job.totals)):
+        job.totals[k] += total(load(job.lane_totals, k * LANES))
+        store(job.lane_totals, k * LANES, splat(0))
+
+
+@jit(inline=True)
+def _accumulate(job: _Job, index: int, values: Vector) -> None:
+    store(job.lane_totals, index * LANES, load(job.lane_totals, index * LANES) + values)
+
+
+@jit(inline=True)
+def _add_inner_children(
+    tree: Tree, node: int, weights: Vector, position: Floats, job: _Job
+) -> None:
+    n_dims, base = len(position), node * tree.nodes.shape[1] * LANES
+    origin = tree.origins[len(tree.leaves) + node]
+    u = load(tree.nodes, base + (3 * n_dims + VARIANCE) * LANES)
+    for axis in range(n_dims):
+        offset = load(tree.nodes, base + (2 * n_dims + axis) * LANES) - (
+            position[axis] - origin[axis]
+        )
+        _accumulate(job, axis, weights * offset)
+        u += offset * offset
+    _accumulate(job, n_dims + HEIGHT, profile(FLAT, u, weights))
+    _accumulate(job, n_dims + MASS, weights)
+    _accumulate(job, n_dims + MOMENT, weights * u)
+
+
+@jit(inline=True)
+def _add_leaf(tree: Tree, leaf: int, position: Floats, job: _Job, walk: Walk) -> bool:
+    """Add a leaf's samples, unless one is too close to a flat window's rim to tell its side."""
+    n_dims, kernel = len(position), job.kernel
+    u0, u1, u2, u3 = leaf_distances(tree, leaf, position, walk)
+    s0 = s1 = s2 = s3 = splat(1)
+    if len(tree.sharpness):
+        s0, s1, s2, s3 = load_plane(tree, leaf, n_dims + SHARPNESS)
+        u0, u1, u2, u3 = u0 * s0, u1 * s1, u2 * s2, u3 * s3
+    if kernel == FLAT:
+        clearance = minimum(minimum(abs(u0 - 1), abs(u1 - 1)), minimum(abs(u2 - 1), abs(u3 - 1)))
+        if bits(clearance < ROUNDING):
+            return False
+
+    w0, w1, w2, w3 = load_plane(tree, leaf, n_dims + WEIGHT)
+    g0, g1 = w0 * _window(kernel, u0), w1 * _window(kernel, u1)
+    g2, g3 = w2 * _window(kernel, u2), w3 * _window(kernel, u3)
+    mass, moment = (g0 + g1) + (g2 + g3), g0 * u0 + g1 * u1 + g2 * u2 + g3 * u3
+    if not bits(mass > 0):
+        return True
+    height = mass if kernel == GAUSSIAN else mass - moment
+    if len(tree.sharpness):
+        height = splat(0)
+        for u, g, sharpness in ((u0, g0, s0), (u1, g1, s1), (u2, g2, s2), (u3, g3, s3)):
+            height += profile(kernel, u, g) / sharpness
+    _accumulate(job, n_dims + HEIGHT, height)
+    _accumulate(job, n_dims + MASS, mass)
+    _accumulate(job, n_dims + MOMENT, moment)
+
+    origin = tree.origins[leaf]
+    for axis in range(n_dims):
+        x0, x1, x2, x3 = load_plane(tree, leaf, axis)
+        here = splat(origin[axis] - position[axis])
+        _accumulate(job, axis, mass * here + g0 * x0 + g1 * x1 + g2 * x2 + g3 * x3)
+    return True
+
+
+@jit(inline=True)
+def _window(kernel: int, u: Vector) -> Vector:
+    return window(kernel, minimum(u, _GAUSSIAN_END) if kernel == GAUSSIAN else u)
