@@ -100,7 +100,7 @@ def _recluster(
         pool,
         kernel=options.kernel,
         stretches=shapes.stretches(centers) if options.anisotropic else None,
-        range_factors=_range_factors(centers) if options.adaptive else None,
+        range_factors=range_factors(centers) if options.adaptive else None,
     )
     ends = centers._replace(
         positions=centers.positions + moves[:n_dims] * bandwidths.spatial,
@@ -109,7 +109,7 @@ def _recluster(
     return merge_centers(ends, bandwidths)
 
 
-def _range_factors(centers: Centers) -> Floats:
+def range_factors(centers: Centers) -> Floats:
     """Widen the range bandwidth in textured regions, and narrow it in smooth ones."""
     typical = np.average(centers.scatter, weights=centers.weights)
     return np.clip(((centers.scatter + 1e-6) / (typical + 1e-6)) ** 0.5, *_RANGE_FACTORS)
