@@ -38,7 +38,7 @@ def cluster(
     kernel: Kernel | None = None,
     metric: Literal["auto", "euclidean", "cosine", "haversine"] = "auto",
     min_cluster_size: float | None = None,
-    small_clusters: Literal["join", "noise"] | None = None,
+    small_clusters: Literal["noise", "join"] = "noise",
     exact: Flag = False,
     max_iter: int | None = None,
     n_jobs: Jobs = None,
@@ -81,7 +81,7 @@ def cluster(
     min_cluster_size
         The fewest rows, or the least weight, that a cluster may have.
     small_clusters
-        Whether smaller clusters join a neighbour, or become noise with cluster -1.
+        Whether smaller clusters become noise, with cluster -1, or join a neighbour.
     exact
         Climb from every row over every row, with no shortcuts.
     max_iter
@@ -159,13 +159,17 @@ def _report(found: Modes, points: Points) -> None:
     from modeseek.io.coordinates import list_names
 
     unit = {"haversine": " m", "cosine": " radians"}.get(points.metric, "")
-    widths = np.diag(found.bandwidth) ** 0.5 if np.ndim(found.bandwidth) == 2 else found.bandwidth
-    window = list_names(map(_short, np.atleast_1d(widths).tolist()), most=6) + unit
     n_clusters, n_points = len(found.centers), len(points.X)
+    widths = np.atleast_1d(found.bandwidth)
+    if len(widths) == n_points > points.X.shape[1]:
+        window = "chosen row by row"
+    else:
+        widths = np.sqrt(np.diag(widths)) if widths.ndim == 2 else widths
+        window = list_names((_short(width, 3) for width in widths), most=6) + unit
     say(f"Found {count(n_clusters, 'cluster')} with a {found.kernel} kernel of bandwidth {window}.")
     if n_clusters > 0.9 * n_points > 10:
         warnings.warn(
-            f"nearly every row is a cluster of its own. Is a bandwidth of {window} too small?",
+            f"nearly every row is a cluster of its own. Is the bandwidth ({window}) too small?",
             stacklevel=2,
         )
 
@@ -208,5 +212,5 @@ def _print(summary: Table) -> None:
         print(f"... and {len(summary) - _MOST_PRINTED:,} more; --modes writes them all.")
 
 
-def _short(number: float) -> str:
-    return f"{number:.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
+def _short(number: float, digits: int = 6) -> str:
+    return f"{number:.0f}" if 10 ** (digits - 1) <= abs(number) < 1e15 else f"{number:.{digits}g}"
