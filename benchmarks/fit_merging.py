@@ -3,7 +3,8 @@
     python -m benchmarks.fit_merging DATA > fitted.py
 
 Both models are logistic regressions on whether the annotators put two regions in different
-segments. Each photograph is seen in colour and in grey.
+segments. Each photograph is seen in colour and in grey, and the merge cost also sees generated
+shapes.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 from benchmarks import bsds
 from modeseek.core.hierarchy import Hierarchy
@@ -32,6 +34,7 @@ STOPS = (300, 150, 80, 50, 32, 20, 13, 8, 5, 3)
 FIRST_GUESS = {"size": 0.5, "border strength": 1.0, "appearance distance": 1.0}
 N_ROUNDS = 3
 GREY_WEIGHT = 0.3
+N_DRAWINGS, DRAWING_WEIGHT = 60, 0.25
 # A wrong merge of two large regions costs more than one of two small regions.
 SIZE_STRESS = 0.3
 # The likeliest merge is not quite the best: small regions should go a little sooner.
@@ -45,21 +48,40 @@ class Example(NamedTuple):
     weight: float
 
 
+def as_example(pixels: NDArray[np.uint8], truths: NDArray[np.integer], weight: float) -> Example:
+    encoding = Encoding("lab", unit=255) if pixels.shape[2] == 3 else Encoding()
+    image = prepare(pixels, encoding, Pool())
+    found = survey(image, choose_bandwidths(image), Pool(), min_size=choose_min_size(image))
+    scales = np.zeros(len(found.fine_merges))
+    parts = Hierarchy.from_merges(found.leaves - 1, found.fine_merges, scales).cut(0.5)
+    return Example(found, truths, [bsds.overlaps(parts, truth) for truth in truths], weight)
+
+
 def load_examples(data: Path, split: str = "train") -> list[Example]:
     examples = []
-    for photo in bsds.photos(data, split):
-        grey = np.array(Image.fromarray(photo.image).convert("L"))[..., None]
-        for pixels, encoding, weight in (
-            (photo.image, Encoding("lab", unit=255), 1.0),
-            (grey, Encoding(), GREY_WEIGHT),
-        ):
-            image = prepare(pixels, encoding, Pool())
-            found = survey(image, choose_bandwidths(image), Pool(), min_size=choose_min_size(image))
-            scales = np.zeros(len(found.fine_merges))
-            fine = Hierarchy.from_merges(found.leaves - 1, found.fine_merges, scales)
-            parts = fine.cut(0.5)
-            overlaps = [bsds.overlaps(parts, truth) for truth in photo.truths]
-            examples.append(Example(found, photo.truths, overlaps, weight))
+    for _, image, truths in bsds.photos(data, split):
+        grey = np.array(Image.fromarray(image).convert("L"))[..., None]
+        examples += [as_example(image, truths, 1.0), as_example(grey, truths, GREY_WEIGHT)]
+    return examples
+
+
+def draw_examples() -> list[Example]:
+    """Draw blurred, noisy discs and boxes, which photographs alone would teach us to ignore."""
+    rng, examples = np.random.default_rng(0), []
+    for index in range(N_DRAWINGS):
+        side = int(rng.integers(100, 400))
+        positions = np.indices((side, side)).T / side
+        truth = np.zeros((side, side), int)
+        for shape in range(1, 9):
+            distances = np.linalg.norm(positions - rng.random(2), rng.choice([2, np.inf]), axis=2)
+            truth[distances < rng.uniform(0.05, 0.25)] = shape
+        greys = 30.0 + 25 * rng.permutation(9)[:, None]
+        colors = greys if index % 2 else rng.uniform(30, 225, (9, 3))
+        pixels = gaussian_filter(colors[truth], rng.uniform(0, 3), axes=(0, 1))
+        pixels += rng.normal(0, 25 * rng.random() ** 2, pixels.shape)
+        examples.append(
+            as_example(pixels.clip(0, 255).astype(np.uint8), truth[None], DRAWING_WEIGHT)
+        )
     return examples
 
 
@@ -153,7 +175,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="folder of data sets: see docs/benchmarks.md")
     examples = load_examples(parser.parse_args().data)
     border_weights = fit_borders(examples)
-    merge_weights = fit_merges(examples, border_weights)
+    merge_weights = fit_merges(examples + draw_examples(), border_weights)
     print('"""Constants fitted on BSDS500 train by benchmarks/fit_merging.py."""\n')
     print(listing("BORDER_WEIGHTS", border_weights, ["constant", *BORDER_CUES]), end="\n\n")
     print(listing("MERGE_WEIGHTS", merge_weights, list(TERMS)))

@@ -154,16 +154,17 @@ def _sum_sides(faces: NDArray[np.int32], plane: Floats, sums: NDArray[np.float64
 def separation(
     pairs: NDArray[np.int32], conductances: NDArray[np.float64], sizes: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """Tell how far each pair is from being joined by any easy path, direct or roundabout.
+    """Tell, from 0 to 1, how far each pair is from being joined by any easy path.
 
     Random values diffuse over the graph. They even out around a strong edge that leads nowhere,
     and stay apart across a closed outline though parts of it are faint.
     """
     degrees = np.bincount(pairs.ravel(), conductances.repeat(2), len(sizes))
-    pulls = conductances[:, None] / (1.3 * degrees[pairs] + 0.05)
+    pulls = conductances[:, None] / (1.3 * degrees + 0.02 * sizes + 0.05)[pairs]
     noise = np.random.default_rng(0).standard_normal((len(sizes), _N_WALKERS), np.float32)
-    values = (noise / np.sqrt(sizes[:, None] / 100)).astype(np.float32)
+    values = (noise / np.sqrt(sizes[:, None])).astype(np.float32)
     _diffuse(pairs, np.maximum(pulls, 1e-9).astype(np.float32), values, np.zeros_like(noise))
+    values /= 2 * np.linalg.norm(values, axis=1, keepdims=True)
     return np.linalg.norm(values[pairs[:, 0]] - values[pairs[:, 1]], axis=1)
 
 

@@ -16,6 +16,7 @@ from modeseek.image.merging.describe import (
     N_CELLS,
     N_INNER,
     OPEN_AREA,
+    PART_SQUARES,
     PERIMETER,
     SECOND_HUE,
     SEPARATION,
@@ -47,10 +48,10 @@ TERMS = (
 )
 N_TERMS = len(TERMS)
 
-# Two regions are plainly distinct if their means lie this many deviations apart: of their own
-# values, and of the noise in a typical region. They must also differ by a range bandwidth.
-_OWN_DEVIATIONS = 6.0
-_NOISE_DEVIATIONS = 20.0
+# Two regions are plainly distinct if their squared gap exceeds a squared range bandwidth, and these
+# multiples of their own variance and of a typical part's. The variance within parts may be noise,
+# so it counts for less in regions above a small share of the image.
+_OWN, _TYPICAL, _SMALL = 16.0, 900.0, 0.0005
 
 
 @jit(inline=True)
@@ -110,10 +111,13 @@ def plainness(description: Description, a: int, b: int) -> float:
     if regions[a, BLEND] or regions[b, BLEND]:
         return 0.0
     per_a, per_b = 1 / regions[a, N_INNER], 1 / regions[b, N_INNER]
-    gap, variance = 0.0, regions[a, INNER_SQUARES] * per_a + regions[b, INNER_SQUARES] * per_b
+    squares = regions[a, PART_SQUARES] * per_a + regions[b, PART_SQUARES] * per_b
+    within = regions[a, INNER_SQUARES] * per_a + regions[b, INNER_SQUARES] * per_b - squares
+    gap, between = 0.0, squares
     for column in range(INNER_VALUES, regions.shape[1]):
         first, second = regions[a, column] * per_a, regions[b, column] * per_b
         gap += (first - second) ** 2
-        variance -= first * first + second * second
-    doubt = _OWN_DEVIATIONS**2 * variance + _NOISE_DEVIATIONS**2 * description.noise
+        between -= first * first + second * second
+    averaging = min(1.0, _SMALL * description.size_unit / min(regions[a, SIZE], regions[b, SIZE]))
+    doubt = _OWN * between + averaging * (_OWN * within + _TYPICAL * description.noise)
     return gap / max(doubt, 1.0)

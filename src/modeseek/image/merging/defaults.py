@@ -40,6 +40,15 @@ def choose_min_size(image: PreparedImage) -> int:
     return min(16, math.ceil(image.valid.size / 2000))
 
 
+def choose_caution(image: PreparedImage) -> float:
+    """Return what to add to every cost, for data that is no photograph.
+
+    People divide a photograph into objects, and would call a whole head or a whole coast one
+    region. In a scan or a multispectral scene they look for tissues and kinds of ground.
+    """
+    return 1.7 if min(image.valid.shape) > 1 or len(image.values) > 3 else 0.0
+
+
 def _is_clean(image: PreparedImage) -> bool:
     """Tell whether values change in lone steps, which are edges and never noise."""
     lines = image.values.reshape(len(image.values), -1, image.valid.shape[2])

@@ -30,9 +30,10 @@ BORDER_CUES = {
 }
 
 # The columns of `Description.regions`: sums over pixels, over cells, and over inner cells.
+# `PART_SQUARES` is what `INNER_SQUARES` would be if each part were flat.
 SIZE, PERIMETER, OPEN_AREA, BLEND = range(4)
 N_CELLS, LIGHT, FIRST_HUE, SECOND_HUE, HUE_SQUARES = range(4, 9)
-N_INNER, INNER_SQUARES, INNER_VALUES = range(9, 12)
+N_INNER, PART_SQUARES, INNER_SQUARES, INNER_VALUES = range(9, 13)
 # The columns of `Description.borders`: the area, and means multiplied by it.
 AREA, STRENGTH, SHARP_STEP, SEPARATION = range(4)
 
@@ -133,8 +134,7 @@ def describe(evidence: Evidence, border_weights: Doubles) -> Description:
     means = np.column_stack([np.ones(len(areas)), strength, evidence.cues[:, 0], apart])
 
     inner = regions[(regions[:, N_INNER] > 1) & (regions[:, BLEND] == 0)]
-    moments = inner[:, INNER_SQUARES:] / inner[:, N_INNER, None]
-    variances = moments[:, 0] - np.square(moments[:, 1:]).sum(axis=1)
+    variances = (inner[:, INNER_SQUARES] - inner[:, PART_SQUARES]) / inner[:, N_INNER]
     noise = max(float(np.median(variances)), 0.0) if len(inner) else np.inf
     return Description(
         pairs, means * areas[:, None], regions, evidence.histograms, noise, size_unit, size_power
@@ -161,6 +161,9 @@ def _sum_regions(
     regions[thin, N_INNER] = 1
     regions[thin, INNER_SQUARES] = np.square(means[thin]).sum(axis=1)
     regions[thin, INNER_VALUES:] = means[thin]
+    regions[:, PART_SQUARES] = (
+        np.square(regions[:, INNER_VALUES:]).sum(axis=1) / regions[:, N_INNER]
+    )
 
     # A thin region whose neighbours pull its value both ways is the blur along their edge.
     ends = pairs.ravel()

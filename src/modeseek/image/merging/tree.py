@@ -13,8 +13,9 @@ from modeseek.core.stopping import Stopping
 from modeseek.image.bandwidths import Bandwidths
 from modeseek.image.merging import fitted
 from modeseek.image.merging.agglomerate import FORCED, merge_cheapest, start_merging
-from modeseek.image.merging.defaults import choose_bandwidths, choose_min_size
-from modeseek.image.merging.describe import Evidence, Scene, describe, gather_evidence
+from modeseek.image.merging.costs import TERMS
+from modeseek.image.merging.defaults import choose_bandwidths, choose_caution, choose_min_size
+from modeseek.image.merging.describe import Doubles, Evidence, Scene, describe, gather_evidence
 from modeseek.image.merging.fields import Fields, measure_fields
 from modeseek.image.merging.fragments import label_fragments
 from modeseek.image.merging.sketch import choose_grid, draw_sketch
@@ -74,7 +75,9 @@ def merge_tree(
     bandwidths = choose_bandwidths(image, kernel, spatial_bandwidth, range_bandwidth)
     min_size = choose_min_size(image) if min_size is None else min_size
     found = survey(image, bandwidths, pool, kernel=kernel, stopping=stopping, min_size=min_size)
-    return grow_tree(found, fitted.BORDER_WEIGHTS, fitted.MERGE_WEIGHTS, min_size)
+    weights = np.array(fitted.MERGE_WEIGHTS)
+    weights[TERMS.index("constant")] += choose_caution(image)
+    return grow_tree(found, np.array(fitted.BORDER_WEIGHTS), weights, min_size)
 
 
 def survey(
@@ -129,14 +132,14 @@ def survey(
     return Survey(leaves.reshape(image.shape), parts.merges, members, evidence, drawing)
 
 
-def grow_tree(found: Survey, border_weights: Any, merge_weights: Any, min_size: int) -> Hierarchy:
+def grow_tree(
+    found: Survey, border_weights: Doubles, merge_weights: Doubles, min_size: int
+) -> Hierarchy:
     """Merge the parts, and put all merges on one scale."""
     merges, costs = np.empty((0, 2), np.int32), np.empty(0)
     if found.evidence is not None:
-        merging = start_merging(describe(found.evidence, np.asarray(border_weights)))
-        merges, costs = merge_cheapest(
-            merging, np.asarray(merge_weights), len(found.members), min_size
-        )
+        merging = start_merging(describe(found.evidence, border_weights))
+        merges, costs = merge_cheapest(merging, merge_weights, len(found.members), min_size)
     fine = np.linspace(0, _FINE_SCALES, len(found.fine_merges) + 1)[1:]
     scales = np.concatenate([fine, scale_at(costs).clip(_FINE_SCALES, 0.999)])
     if found.drawing:
