@@ -120,5 +120,5 @@ CLOUDS: dict[str, Callable[[Random, int, int], Array]] = {
     "Cauchy": lambda rng, n, d: rng.normal(size=(n, d)) / rng.normal(size=(n, 1)),
     "log-normal": lambda rng, n, d: rng.lognormal(size=(n, d)),
     "rounded normal": lambda rng, n, d: rng.normal(0, 2, (n, d)).round(),
-    "arc": lambda rng, n, d: _arc(rng, n, rng.uniform(0.4, 1), 0.1, max(d, 2))[:, :2],
+    "arc": lambda rng, n, d: _arc(rng, n, rng.uniform(0.4, 1), 0.1, max(d, 2)),
 }

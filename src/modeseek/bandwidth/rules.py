@@ -1,7 +1,8 @@
 """Classical rules, each giving a Gaussian standard deviation per axis.
 
-All but the quantile rule aim at the density's gradient (Chacón and Duong, 2013), and work on
-standardised columns. Those that sum over pairs do so on a seeded sample of large data.
+The normal reference, plug-in and cross-validation aim at the density's gradient (Chacón and Duong,
+2013). All but the quantile rule work on standardised columns, and all but the normal reference on
+a seeded sample of large data.
 """
 
 import math
@@ -10,6 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from modeseek.bandwidth.stability import most_stable
 from modeseek.bandwidth.tally import Tally, on_every_axis, tally
 from modeseek.core.arrays import Floats
 from modeseek.core.kernels import FLAT, spread
@@ -41,14 +43,27 @@ def normal_factor(n_observations: float, n_dims: int) -> float:
     return (4 / ((n_dims + 4) * n_observations)) ** (1 / (n_dims + 6))
 
 
-def _pair_up(points: Floats, data: Tally, scales: Floats | float) -> _Pairs:
+def _reduce(points: Floats, data: Tally, scales: Floats | float) -> tuple[Floats, Floats, float]:
+    """Return a sample of scaled points, their weights, and the observations that it stands for."""
     rows, weights, n_observations = data.rows, data.weights, data.n_observations
     if len(rows) > _MOST_POINTS:
         copies = data.draw(weights.sum() / _MOST_POINTS)
         rows, weights = rows[copies > 0], copies[copies > 0].astype(np.float64)
         n_observations = weights.sum()
-    squares = np.zeros((len(rows), len(rows)))
-    for column in (points[rows][:, data.axes] / scales).T:
+    scaled = np.ascontiguousarray((points[rows] - points[rows[0]])[:, data.axes] / scales)
+    return scaled, weights, n_observations
+
+
+def _scales(data: Tally, isotropic: bool) -> Floats | float:
+    if isotropic and len(data.axes):
+        return math.hypot(*data.deviations) / math.sqrt(len(data.axes))
+    return data.deviations
+
+
+def _pair_up(points: Floats, data: Tally, scales: Floats | float) -> _Pairs:
+    scaled, weights, n_observations = _reduce(points, data, scales)
+    squares = np.zeros((len(scaled), len(scaled)))
+    for column in scaled.T:
         squares += np.subtract.outer(column, column) ** 2
     return _Pairs(squares, weights / weights.sum(), n_observations)
 
@@ -88,7 +103,7 @@ def _standardized_rule(solve: Callable[[_Pairs, int], float] | None) -> Rule:
         n_dims = len(data.axes)
         if n_dims == 0:
             return np.ones(points.shape[1])
-        scales = math.hypot(*data.deviations) / math.sqrt(n_dims) if isotropic else data.deviations
+        scales = _scales(data, isotropic)
         factor = normal_factor(data.n_observations, n_dims)
         if solve and len((pairs := _pair_up(points, data, scales)).shares) > 1:
             factor *= solve(pairs, n_dims) / normal_factor(pairs.n_observations, n_dims)
@@ -113,9 +128,18 @@ def _quantile(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -
     return np.full(points.shape[1], radius * spread(FLAT, points.shape[1]))
 
 
+def _stability(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> Floats:
+    data = tally(points, weights)
+    scales = _scales(data, isotropic)
+    scaled, shares, _ = _reduce(points, data, scales)
+    factor = most_stable(scaled, shares, pool) if len(shares) > 1 else 1.0
+    return on_every_axis(factor * scales, data.axes, points.shape[1])
+
+
 RULES: dict[str, Rule] = {
     "normal": _standardized_rule(None),
     "plugin": _standardized_rule(_plug_in),
     "cv": _standardized_rule(_cross_validate),
     "quantile": _quantile,
+    "stability": _stability,
 }

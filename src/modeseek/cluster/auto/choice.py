@@ -13,7 +13,8 @@ from modeseek.cluster.auto.sample import Sample, draw_sample
 from modeseek.core.arrays import Floats, Indices
 from modeseek.runtime.pool import Pool
 
-_CLEARANCE_SHARE = 0.35
+# A wider window would draw one cluster's edge into its neighbour.
+_CLEARANCE_SHARE = 0.28
 _SMALLEST_GROUP = 5  # Observations in a group that counts although the sample missed it,
 _ISOLATION = 8.0  # if no other mode is within this many bandwidths.
 
@@ -24,9 +25,9 @@ class Choice:
 
     bandwidth: Floats
     data: Tally
+    pool: Pool
     sample: Sample | None = None  # Without one, every mode is a cluster.
     clusters: Indices | None = None  # The cluster of each point of the sample.
-    pool: Pool = Pool()
 
     def group(self, centers: Floats, labels: NDArray[np.integer]) -> Indices:
         """Return each mode's cluster, given the modes and the one that each point climbs to."""
@@ -71,7 +72,7 @@ def choose(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> C
     data = tally(points, weights)
     n_dims = points.shape[1]
     if len(data.rows) == 1:
-        return Choice(np.ones(n_dims), data)
+        return Choice(np.ones(n_dims), data, pool)
     sample = draw_sample(points, data, isotropic=isotropic)
     graph = connect(sample.projected, pool)
     clusters = partition(graph, sample.precision)
@@ -79,7 +80,9 @@ def choose(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> C
     if not clusters.any() and not sample.is_histogram and _are_atoms(data):
         places = sample.frame.standardize(points[data.rows])
         gaps = np.linalg.norm(places[:, None] - places, axis=2)
-        return Choice(on_every_axis(scales * gaps[gaps > 0].min() / 6, data.axes, n_dims), data)
+        return Choice(
+            on_every_axis(scales * gaps[gaps > 0].min() / 6, data.axes, n_dims), data, pool
+        )
 
     spreads = _spreads_within(sample.standardized, clusters, isotropic)
     n_observations = max(len(data.rows), len(clusters)) / (clusters.max() + 1)
@@ -89,7 +92,7 @@ def choose(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> C
             factor, _CLEARANCE_SHARE * _clearance(sample, clusters, graph.radii, spreads, pool)
         )
     bandwidth = on_every_axis(factor * spreads * scales, data.axes, n_dims)
-    return Choice(bandwidth, data, sample, clusters, pool)
+    return Choice(bandwidth, data, pool, sample, clusters)
 
 
 def _are_atoms(data: Tally) -> bool:

@@ -6,6 +6,7 @@ mean and 1 at the second's.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,17 @@ from modeseek.core.arrays import Floats, Indices
 from modeseek.runtime.jit import jit
 
 _BINS = 64  # From -0.5 to 1.5, so the means are at bins 16 and 48.
-_VALLEY_WIDTHS = (2, 4, 6, 9, 13, 19, 26, 30)
-_PEAK_WIDTHS = (2, 4, 8, 12, 17, 24)
+# Widths of windows, each with what it adds to the threshold: there are more narrow ones to try.
+_VALLEYS = tuple((width, 0.75 * math.log(13 / width)) for width in (2, 4, 6, 9, 13, 19, 26, 30))
+_PEAKS = tuple((width, 0.3 * math.log(12 / width)) for width in (2, 4, 8, 12, 17, 24))
+
+
+class _Profile(NamedTuple):
+    """Running totals over the bins."""
+
+    counts: Floats
+    log_radii: Floats
+    n_dims: int
 
 
 @jit(inline=True)
@@ -32,20 +42,39 @@ def deficit(low: float, low_width: float, high: float, high_width: float) -> flo
 
 @jit
 def has_dip(graph: Graph, members: Indices, n_first: int, threshold: float) -> bool:
-    """Test the first `n_first` members against the rest, at `threshold` standard errors."""
+    """Test the first `n_first` members against the rest. The members may be reordered."""
+    positions = np.empty(len(members))
+    # In many dimensions the groups' border is ragged, and a second line fits a straight one.
+    for _ in range(2 if graph.points.shape[1] > 2 else 1):
+        if min(n_first, len(members) - n_first) < 3:
+            break
+        if _dips_along_line(graph, members, n_first, threshold, positions):
+            return True
+        n_first = 0
+        for index in range(len(members)):
+            if positions[index] < 0.5:
+                members[n_first], members[index] = members[index], members[n_first]
+                n_first += 1
+    return False
+
+
+@jit
+def _dips_along_line(
+    graph: Graph, members: Indices, n_first: int, threshold: float, positions: Floats
+) -> bool:
     points = graph.points
     n, n_dims = len(members), points.shape[1]
     means, scatter = np.zeros((2, n_dims)), np.zeros((n_dims, n_dims))
     direction = np.zeros(n_dims)
     _find_moments(points, members, n_first, means, scatter)
-    ridge = 3 * n_dims / n + 0.02
+    # Groups that lie end to end, as parts of a filament do, show more dips by chance.
+    threshold += 0.7 * _share_along(means, scatter)
+    ridge = 1.5 * n_dims / n + 0.02
     length = _discriminate(means, scatter, ridge, direction)
-    if not length > 0:
-        return False
 
     # Each point drew its own group's mean towards itself, which alone would open a gap.
     pull = max(n_dims / (1 + ridge) - 1, 0.0) / (n * length)
-    positions, counts, log_radii = np.empty(n), np.zeros(_BINS + 1), np.zeros(_BINS + 1)
+    counts, log_radii = np.zeros(_BINS + 1), np.zeros(_BINS + 1)
     for index in range(n):
         along = 0.0
         for axis in range(n_dims):
@@ -60,15 +89,30 @@ def has_dip(graph: Graph, members: Indices, n_first: int, threshold: float) -> b
         counts[slot + 1] += counts[slot]
         log_radii[slot + 1] += log_radii[slot]
 
-    for width in _VALLEY_WIDTHS:
+    profile = _Profile(counts, log_radii, n_dims)
+    for width, surcharge in _VALLEYS:
         start = _emptiest(counts, width)
         n_walls = 0
         for side in range(2):
             if n_walls == side:
-                n_walls += _has_wall(counts, log_radii, start, width, side, n_dims, threshold)
+                n_walls += _has_wall(profile, start, width, side, threshold + surcharge)
         if n_walls == 2:
             return not _is_bent(graph, members, means, positions)
     return False
+
+
+@jit(inline=True)
+def _share_along(means: Floats, scatter: Floats) -> float:
+    """Return the share of the scatter that lies along the step from one mean to the other."""
+    along = trace = square = 0.0
+    for row in range(len(scatter)):
+        step = means[1, row] - means[0, row]
+        trace += scatter[row, row]
+        square += step * step
+        along += scatter[row, row] * step * step
+        for column in range(row):
+            along += 2 * scatter[row, column] * step * (means[1, column] - means[0, column])
+    return along / (square * trace + 1e-300)
 
 
 @jit(inline=True)
@@ -130,31 +174,24 @@ def _emptiest(counts: Floats, width: int) -> int:
 
 
 @jit(inline=True)
-def _has_wall(
-    counts: Floats,
-    log_radii: Floats,
-    start: int,
-    width: int,
-    side: int,
-    n_dims: int,
-    threshold: float,
-) -> bool:
+def _has_wall(profile: _Profile, start: int, width: int, side: int, threshold: float) -> bool:
     """Test whether some window on one side of a valley is clearly fuller than the valley."""
+    counts, log_radii, n_dims = profile
     low = counts[start + width] - counts[start]
     low_radius = (log_radii[start + width] - log_radii[start]) / max(low, 1.0)
     first, end = (start + width, _BINS) if side else (0, start)
-    for peak_width in _PEAK_WIDTHS:
+    for peak_width, surcharge in _PEAKS:
         peak, high = 0, 0.0
         for place in range(first, end - peak_width + 1):
             if counts[place + peak_width] - counts[place] > high:
                 peak, high = place, counts[place + peak_width] - counts[place]
-        if deficit(low, width, high, peak_width) > threshold:
+        if deficit(low, width, high, peak_width) > threshold + surcharge:
             # Counts also fall where a cluster only narrows or turns, so the valley is believed
-            # as far as its points' own neighbourhoods are sparser too, or it is nearly empty.
+            # as far as its points' own neighbourhoods are sparser too, and at worst by half.
             high_radius = (log_radii[peak + peak_width] - log_radii[peak]) / high
             sparser = math.exp(2 * n_dims * (low_radius - high_radius) + 0.1 * (n_dims - 2))
-            believed = max(low, min(high / peak_width * width / sparser, 4 * low))
-            if deficit(believed, width, high, peak_width) > threshold:
+            believed = max(low, min(high / peak_width * width / sparser, 2 * low))
+            if deficit(believed, width, high, peak_width) > threshold + surcharge:
                 return True
     return False
 
@@ -163,7 +200,7 @@ def _has_wall(
 def _is_bent(graph: Graph, members: Indices, means: Floats, positions: Floats) -> bool:
     """Test whether the points miss the line at either mean or in the middle, as an arc's do."""
     n_dims = means.shape[1]
-    tolerance = 0.7 if n_dims <= 2 else 1.5
+    tolerance = 0.55 if n_dims <= 2 else 1.5
     for third in range(3):
         count, closest = 0, np.inf
         for index in range(len(members)):

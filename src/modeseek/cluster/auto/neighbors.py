@@ -17,6 +17,10 @@ from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import LANES, bits, load, splat, store
 
 N_NEIGHBORS = 16
+# Among random points on a line, the mean log ratio of the distances to neighbours of these ranks.
+# In d dimensions it is d times less.
+_GROWTH_1_TO_4 = sum(1 / rank for rank in range(1, 4))
+GROWTH_4_TO_16 = sum(1 / rank for rank in range(4, 16))
 
 
 class Graph(NamedTuple):
@@ -39,6 +43,19 @@ def connect(points: Floats, pool: Pool) -> Graph:
     log_radii = np.log(distances.mean(axis=1))
     radii = np.exp((log_radii + log_radii[neighbors[:, :n_close]].sum(axis=1)) / (n_close + 1))
     return Graph(points, neighbors, distances, log_radii, radii, n_close)
+
+
+def measure_precision(graph: Graph) -> float:
+    """Return how many times steadier counts are than those of random points: 1, or a little more.
+
+    Points that keep their distance, as planted or drawn ones do, have less noise to hide a valley.
+    """
+    n_points, n_links = graph.distances.shape
+    if n_links < N_NEIGHBORS or graph.points.shape[1] > 3:
+        return 1.0
+    first, fourth, last = np.log(graph.distances[:, [0, 3, 15]]).mean(axis=0)
+    randomness = (fourth - first) / _GROWTH_1_TO_4 / max((last - fourth) / GROWTH_4_TO_16, 1e-9)
+    return float(np.clip((0.9 / (randomness + 3 / math.sqrt(n_points))) ** 3, 1, 1.6))
 
 
 def nearest(

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modeseek.cluster.auto.neighbors import Graph
+from modeseek.cluster.auto.neighbors import Graph, measure_precision
 from modeseek.cluster.auto.valley import Proof, has_valley
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.union_find import number_sets
 from modeseek.runtime.jit import jit
 
 # Calibrated on simulated clouds: see the one-cluster trials among the benchmarks.
-_DIP, _GAP = 2.6, 4.0
-_FIRST_DIP, _FIRST_GAP = 3.35, 5.0
+_DIP, _GAP = 2.2, 4.0
+_FIRST_DIP, _FIRST_GAP = 2.6, 5.0
+_N_VOTES = 5
 
 
 class _Groups(NamedTuple):
@@ -34,19 +35,18 @@ def partition(graph: Graph, precision: float) -> Indices:
     choices = np.c_[each, graph.neighbors[:, : graph.n_close]]
     uphill = choices[each, graph.radii[choices].argmin(axis=1)]
     labels = number_sets(uphill).astype(np.int64)
-    _join(graph, labels, Proof(_DIP, _GAP, precision))
-    sure = labels.copy()
-    _join(graph, sure, Proof(_FIRST_DIP, _FIRST_GAP, precision))
-    if (sure == sure[0]).all():
+    precision = max(precision, measure_precision(graph))
+    _join(graph, labels, Proof(_DIP, _GAP, precision), False)
+    if not _join(graph, labels.copy(), Proof(_FIRST_DIP, _FIRST_GAP, precision), True):
         return np.zeros_like(labels)
-    for _ in range(3):
+    for _ in range(_N_VOTES):
         labels = _vote(graph, labels, np.bincount(labels))
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
 
 
 @jit
-def _join(graph: Graph, labels: Indices, proof: Proof) -> None:
-    """Relabel until a valley lies between any two linked groups.
+def _join(graph: Graph, labels: Indices, proof: Proof, stop_at_first: bool) -> bool:
+    """Relabel until a valley lies between any two linked groups; return whether there is one.
 
     The smallest group goes first, and tries its larger neighbours from the most strongly linked.
     Groups thus grow evenly, and narrow necks are judged last, when there is most to go on.
@@ -89,6 +89,9 @@ def _join(graph: Graph, labels: Indices, proof: Proof) -> None:
                     for index in range(remaining):
                         links[linked[index]] = 0
                     break
+                if stop_at_first:
+                    return True
+    return sizes[labels[0]] < n_points
 
 
 @jit(inline=True)
@@ -156,7 +159,6 @@ def _vote(graph: Graph, labels: Indices, sizes: Indices) -> Indices:
         best = labels[point]
         n_voters = min(n_links, sizes[best] // 2)  # So that a small cluster is not outvoted.
         full_weight = graph.distances[point, min(2, n_links - 1)]
-        votes[best] = 1
         for rank in range(n_voters):
             label = labels[graph.neighbors[point, rank]]
             votes[label] += min(full_weight / graph.distances[point, rank], 1.0) ** 2

@@ -85,7 +85,8 @@ def _find_scales(offsets: Floats, deviations: Floats) -> Floats:
     scales = np.abs(offsets.clip(offsets[:, [n_outer]], offsets[:, [-1 - n_outer]])).mean(axis=1)
     # That is far too little for a column in which one value is the rule.
     is_sparse = (offsets == 0).mean(axis=1) > 0.5
-    return np.where(is_sparse, deviations, 1.25 * scales)
+    jumps = np.abs(offsets).sum(axis=1) / np.count_nonzero(offsets, axis=1).clip(min=1)
+    return np.where(is_sparse, np.maximum(deviations, jumps), 1.25 * scales)
 
 
 def _pick(points: Floats, data: Tally, frame: Frame, counts: Floats) -> tuple[Indices, float]:
@@ -97,7 +98,7 @@ def _pick(points: Floats, data: Tally, frame: Frame, counts: Floats) -> tuple[In
         order = np.argsort(_z_order(frame.standardize(points[rows])), kind="stable")
         rows, counts = rows[order], counts[order]
         # Only the cells on a window's rim then add to the noise that the data itself has.
-        precision = (share + (1 - share) * min(1.0, 0.2 * n_dims)) ** -0.5
+        precision = (share + (1 - share) * min(1.0, 0.3 * n_dims)) ** -0.5
     if n_observations < 3:
         return rows, precision
     totals = np.cumsum(counts)

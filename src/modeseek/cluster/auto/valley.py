@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modeseek.cluster.auto.dip import deficit, has_dip
-from modeseek.cluster.auto.neighbors import Graph
+from modeseek.cluster.auto.neighbors import GROWTH_4_TO_16, Graph
 from modeseek.core.arrays import Floats, Indices
 from modeseek.runtime.jit import jit
 
@@ -54,8 +54,9 @@ def has_valley(graph: Graph, labels: Indices, members: Indices, n_first: int, pr
                 n_first_inside = n_inside
         if min(n_first_inside, n_inside - n_first_inside) < (12 if zoom else 3):
             break
-        # A small neighbourhood is one of many, any of which might show a dip by chance.
-        chance = 0.3 * math.sqrt(2 * math.log(len(labels) / n_inside)) + 0.2 * zoom + 1 / n_dims
+        # The more places there are in which to look, the deeper the dips that chance provides.
+        chance = 0.3 * math.sqrt(2 * math.log(len(labels) / n_inside)) + 0.2 * zoom
+        chance += 0.5 / n_dims + 0.1 * math.log(n_first_inside / 50)
         if has_dip(
             graph, inside[:n_inside], n_first_inside, (proof.dip + chance) / proof.precision
         ):
@@ -96,7 +97,7 @@ def _is_persistent(graph: Graph, members: Indices, n_first: int, pass_radius: fl
     for index in range(0, n_first, stride):
         point = members[index]
         growth += math.log(graph.distances[point, n_links - 1] / graph.distances[point, 3])
-    per_dimension = max(growth / ((n_first - 1) // stride + 1) / math.log(4.4), 1 / 3)
+    per_dimension = max(growth / ((n_first - 1) // stride + 1) / GROWTH_4_TO_16, 1 / 3)
     dense_radius = pass_radius * math.exp(-_LOG_PERSISTENCE * per_dimension)
     for side in range(2):
         start, stop = (n_first, len(members)) if side else (0, n_first)

@@ -1,0 +1,62 @@
+"""Choosing a bandwidth by a named rule."""
+
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from modeseek.api import point_checks as checks
+from modeseek.bandwidth.rules import RULES
+from modeseek.cluster.scale import scale_by_rule
+from modeseek.core.arrays import Floats
+from modeseek.core.geometry import MetricName, embed
+from modeseek.core.kernels import KernelName, kernel_named
+from modeseek.runtime.pool import open_pool
+
+
+def select_bandwidth(
+    X: ArrayLike,
+    method: Literal["stability", "normal", "plugin", "cv", "quantile", "auto"] = "stability",
+    *,
+    kernel: KernelName = "flat",
+    metric: MetricName = "euclidean",
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> float | Floats:
+    """Choose a bandwidth for the points.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_points, n_dims) or (n_points,)
+        The points.
+    method : {"stability", "normal", "plugin", "cv", "quantile", "auto"}, default "stability"
+        ``"stability"`` is where the clusters change least as the bandwidth grows. ``"normal"``
+        (the normal reference), ``"plugin"`` and ``"cv"`` (cross-validation) best estimate the
+        density's gradient. ``"quantile"`` is scikit-learn's rule. ``"auto"`` is what
+        `MeanShift` uses by default, which then joins the modes that have no valley between them.
+    kernel : {"flat", "gaussian", "biweight", "triweight"}, default "flat"
+        The kernel that the bandwidth is for. The default is the one that `MeanShift` uses when it
+        is given a bandwidth. All get the same standard deviation.
+    metric, sample_weight, n_jobs
+        As in `find_modes`.
+
+    Returns
+    -------
+    ndarray of shape (n_dims,), or float
+        A bandwidth for each axis; for the cosine and haversine metrics, one number.
+
+    Examples
+    --------
+    >>> import modeseek
+    >>> points = [0.0, 0.1, 0.2, 9.0, 9.1, 9.2]
+    >>> modeseek.select_bandwidth(points, "normal", kernel="gaussian").round(2)
+    array([3.38])
+    >>> len(modeseek.find_modes(points, modeseek.select_bandwidth(points)).centers)
+    2
+    """
+    points = checks.check_points(X, metric)
+    weights = checks.check_weights(sample_weight, len(points))
+    rule, power = checks.check_choice(method, (*RULES, "auto"), "method"), kernel_named(kernel)
+    samples = embed(points[weights > 0], metric), weights[weights > 0]
+    with open_pool(n_jobs) as pool:
+        bandwidth = scale_by_rule(*samples, rule, metric, power, pool).bandwidth
+    return bandwidth if bandwidth.ndim else float(bandwidth)

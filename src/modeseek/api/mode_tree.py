@@ -1,0 +1,88 @@
+"""Clusters at every scale."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from modeseek.api import point_checks as checks
+from modeseek.cluster.label import SizeRule
+from modeseek.cluster.mode_tree import grow_levels, ladder
+from modeseek.cluster.pipeline import cluster
+from modeseek.cluster.scale import scale_by_number, scale_by_rule
+from modeseek.cluster.settings import Settings
+from modeseek.core.arrays import Floats
+from modeseek.core.geometry import MetricName, embed
+from modeseek.core.hierarchy import Hierarchy
+from modeseek.core.kernels import KernelName, kernel_named
+from modeseek.runtime.pool import open_pool
+from modeseek.runtime.progress import Progress
+
+
+def mode_tree(
+    X: ArrayLike,
+    bandwidths: ArrayLike | None = None,
+    *,
+    kernel: KernelName = "gaussian",
+    metric: MetricName = "euclidean",
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = False,
+) -> Hierarchy:
+    """Cluster points at growing bandwidths, so that the clusters nest.
+
+    The points climb at the smallest bandwidth, and each level's modes then climb on at the next.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_points, n_dims) or (n_points,)
+        The points.
+    bandwidths : array-like of shape (n_levels,) or (n_levels, n_dims), optional
+        Rising bandwidths. By default they rise from a little below the automatic one, four to a
+        doubling. Either way they end as soon as one mode is left.
+    kernel : {"gaussian", "flat", "biweight", "triweight"}, default "gaussian"
+    metric, sample_weight, n_jobs, progress
+        As in `find_modes`.
+
+    Returns
+    -------
+    Hierarchy
+        Its `levels` hold each bandwidth and its modes, and its `bandwidth` is the automatic one,
+        unless `bandwidths` was given.
+
+    Examples
+    --------
+    >>> import modeseek
+    >>> tree = modeseek.mode_tree([0.0, 0.1, 1.0, 1.1, 9.0, 9.1], [0.1, 1, 10])
+    >>> tree.cut(n_clusters=3), tree.cut(n_clusters=2)
+    (array([0, 0, 1, 1, 2, 2], dtype=int32), array([0, 0, 0, 0, 1, 1], dtype=int32))
+    """
+    points = checks.check_points(X, metric)
+    weights = checks.check_weights(sample_weight, len(points))
+    power = kernel_named(kernel)
+    rungs = None if bandwidths is None else _check_bandwidths(bandwidths, points.shape[1], metric)
+    present = weights > 0
+    samples, chosen = (embed(points[present], metric), weights[present]), None
+
+    with open_pool(n_jobs, progress) as pool:
+        if rungs is None:
+            chosen = np.asarray(scale_by_rule(*samples, "auto", metric, power, pool).bandwidth)
+            rungs = ladder(chosen)
+        finest = scale_by_number(*samples, np.asarray(next(rungs)), metric, power, pool)
+        settings = Settings(power, sphere_radius=finest.frame.sphere_radius)
+        found = cluster(finest, settings, SizeRule(), None, pool)
+        leaves = found.model.sample_labels if present.all() else found.model.predict(points, pool)
+        levels = grow_levels(samples[0], finest, found.heads.positions, rungs, settings, pool)
+    return Hierarchy.from_levels(leaves, levels, bandwidth=None if chosen is None else chosen[()])
+
+
+def _check_bandwidths(bandwidths: ArrayLike, n_dims: int, metric: str) -> Iterator[Floats]:
+    values = checks.as_floats(bandwidths, "bandwidths")
+    if values.ndim not in (1, 2) or len(values) == 0:
+        raise ValueError(
+            f"bandwidths must have a number or a row for each level, not shape {values.shape}."
+        )
+    rungs = [checks.check_bandwidth(row, n_dims, metric) for row in values]
+    if (np.diff(values, axis=0) <= 0).any():
+        raise ValueError("bandwidths must rise from each level to the next.")
+    return iter(rungs)
