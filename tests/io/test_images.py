@@ -200,3 +200,13 @@ def test_a_small_file_that_declares_a_gigantic_image_is_refused(tmp_path):
     for name in ("a.png", "a.tif", "a.nii"):
         with pytest.raises(ValueError, match="the limits are"):
             read_image(tmp_path / name)
+
+
+def test_a_jpeg_too_short_for_its_size_is_not_padded_with_grey(tmp_path):
+    Image.new("RGB", (16, 16)).save(tmp_path / "a.jpg")
+    jpeg = bytearray((tmp_path / "a.jpg").read_bytes())
+    frame = jpeg.index(b"\xff\xc0")
+    jpeg[frame + 5 : frame + 9] = struct.pack(">HH", 9000, 9000)
+    (tmp_path / "a.jpg").write_bytes(jpeg)
+    with pytest.raises(ValueError, match="too short for 9000 x 9000 pixels"):
+        read_image(tmp_path / "a.jpg")

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from modeseek.io.output import STREAM
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Reading:
@@ -39,6 +41,7 @@ class RefusalError(ValueError):
 @contextlib.contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever goes wrong in reading `path` as a `kind` into a ValueError that names it."""
+    name = "standard input" if path == STREAM else path
     try:
         if path.is_dir():
             raise RefusalError(f"it is a folder, not {kind}.")
@@ -46,11 +49,11 @@ def reading(path: Path, kind: str) -> Iterator[None]:
             raise RefusalError("it is empty.")
         yield
     except RefusalError as refusal:
-        raise ValueError(f"Cannot read {path}: {refusal}") from None
+        raise ValueError(f"Cannot read {name}: {refusal}") from None
     except FileNotFoundError:
-        raise ValueError(f"Cannot read {path}: there is no such file.") from None
+        raise ValueError(f"Cannot read {name}: there is no such file.") from None
     except (PermissionError, MemoryError, ModuleNotFoundError):
         raise
     except Exception as error:  # Decoders raise every type there is on damaged bytes.
         detail = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        raise ValueError(f"Cannot read {path}: it is damaged, or not {kind} ({detail}).") from error
+        raise ValueError(f"Cannot read {name}: it is damaged, or not {kind} ({detail}).") from error

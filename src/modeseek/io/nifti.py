@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from modeseek.io.extras import require
-from modeseek.io.picture import Picture, assemble, check_size
+from modeseek.io.picture import Picture, assemble, check_is_possible, check_size
 
 
 def read_nifti(path: Path) -> Picture:
@@ -14,6 +14,7 @@ def read_nifti(path: Path) -> Picture:
     image = require("nibabel", "Reading NIfTI").load(path, mmap=False)
     size = image.shape[:3]
     check_size(size, math.prod(image.shape[3:]))
+    check_is_possible(path, image.shape)
     is_scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
     array = image.get_fdata(dtype=np.float32) if is_scaled else np.asarray(image.dataobj)
     if array.dtype.names:  # Colour is stored as records of bytes.

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from modeseek.io.input import RefusalError
-from modeseek.io.picture import Picture, assemble, check_size, upright
+from modeseek.io.picture import Picture, assemble, check_is_possible, check_size, upright
 
 Image.MAX_IMAGE_PIXELS = None  # check_size does this job, with room for 200-megapixel phones.
 
@@ -27,6 +27,8 @@ def read_photo(path: Path) -> Picture:
         ) from None
     with image:
         check_size(image.size, len(image.getbands()))
+        if image.format == "JPEG":
+            check_is_possible(path, image.size)
         is_deep_png = image.format == "PNG" and ";16" in str(image.tile[0].args)
         if image.format != "MPO" and getattr(image, "is_animated", False):
             warnings.warn(f"{path} has several frames; only the first is read.", stacklevel=2)

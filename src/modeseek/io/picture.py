@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from modeseek.io.input import RefusalError
 
 MAX_PIXELS = 300_000_000
 MAX_VALUES = 2_000_000_000
+_BEST_COMPRESSION = 1100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +73,12 @@ def check_size(shape: Sequence[int], n_bands: int) -> None:
             f"it has {n_pixels:,} pixels and {n_pixels * n_bands:,} values; the limits are "
             f"{MAX_PIXELS:,} and {MAX_VALUES:,}. Crop it or reduce it."
         )
+
+
+def check_is_possible(path: Path, shape: Sequence[int]) -> None:
+    """Refuse a JPEG or gzip file that is too short for its size, which a decoder would pad."""
+    if math.prod(shape) > _BEST_COMPRESSION * path.stat().st_size:
+        raise RefusalError(f"it is damaged: too short for {' x '.join(map(str, shape))} pixels.")
 
 
 def assemble(
