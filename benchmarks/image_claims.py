@@ -173,7 +173,7 @@ def ramp(plateau: int = 60, noise: float = 1.0) -> NDArray[np.float64]:
 
 
 def wire(first: float, last: float) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Return a noisy image of a wavy line whose contrast goes from `first` to `last`, and the line."""
+    """Return a noisy wavy line whose contrast goes from `first` to `last`, and its mask."""
     rows, columns = np.indices((100, 240))
     line = np.abs(rows - 50 - 25 * np.sin(columns / 25)) < 2
     return line * np.linspace(first, last, 240) + np.random.default_rng(0).normal(

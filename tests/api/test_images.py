@@ -30,6 +30,11 @@ def test_lines_and_stripes_are_unchanged(image):
     np.testing.assert_array_equal(smooth(color), color)
 
 
+def test_float64_loses_no_digits():
+    image = np.array([0.1, 0.3, 0.7, np.pi])[QUADRANTS]
+    np.testing.assert_array_equal(smooth(image, 5, 0.1), image)
+
+
 @pytest.mark.parametrize("turn", [np.fliplr, np.flipud, lambda image: image.swapaxes(0, 1)])
 @pytest.mark.parametrize("bandwidths", [(), (8, 8), (5, 30)])
 @pytest.mark.parametrize("color_space", ["auto", None])

@@ -142,3 +142,9 @@ def test_texture_gets_a_wider_range_bandwidth_than_smooth_areas():
     factors, columns = hierarchical.range_factors(centers), centers.positions[1]
     assert factors[columns < 90].max() < 0.6
     assert np.median(factors[columns > 110]) > 1.1
+
+
+def test_a_level_that_would_take_hours_is_refused():
+    points = [np.zeros(400_000)] * 3
+    with pytest.raises(ValueError, match="smaller steps"):
+        climb_centers(points, 2, np.ones(400_000), Pool(), kernel=FLAT)

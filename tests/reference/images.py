@@ -63,7 +63,7 @@ def count_pieces(labels):
 
 
 def classic(filtered, range_, min_size):
-    """Fuse, close and prune a filtered image whose bands are last; number regions as they appear."""
+    """Fuse, close and prune a filtered image whose bands are last; number regions in order."""
     valid = np.isfinite(filtered).all(axis=-1)
     values, pairs = filtered.reshape(valid.size, -1) / range_, faces(valid)
     alike = np.abs(values[pairs[:, 0]] - values[pairs[:, 1]]).max(axis=1) < 1 / 8

@@ -35,7 +35,7 @@ class Nest:
         self._joins: list[Labels] = []
 
     def grow(self, owners: Labels, values: Floats, forced: Flags | None = None) -> None:
-        """Add a level, given each leaf's centre and the centres' values in bandwidths (a row a band).
+        """Add a level, given each leaf's centre and the centres' values, in bandwidths.
 
         A region's value is the mean of its leaves' centres', and follows every join. That is what
         stops a chain of small steps from crossing a ramp. `forced` pairs join in any case.

@@ -65,17 +65,15 @@ def prepare(
     rows = pixels.reshape(-1, n_bands)
     values = np.empty((n_bands, len(rows)), np.float32)
     valid = np.ones(len(rows), bool) if mask is None else mask.flatten()
-    rescaled = bool(np.any(encoding.origin) or np.any(encoding.unit != 1))
 
+    @np.errstate(over="ignore")
     def convert(start: int, stop: int) -> None:
         source, target, usable = rows[start:stop].T, values[:, start:stop], valid[start:stop]
-        with np.errstate(over="ignore"):
-            if encoding.color_space:
-                target[:] = _recolor(from_srgb, source, encoding)
-            else:
-                target[:] = (
-                    (source.T - encoding.origin).T / _column(encoding) if rescaled else source
-                )
+        target[:] = (
+            _recolor(from_srgb, source, encoding)
+            if encoding.color_space
+            else _rescale(source, encoding)
+        )
         if pixels.dtype.kind == "f":
             usable &= np.isfinite(target).all(axis=0)
         if not usable.all():
@@ -96,30 +94,34 @@ def prepare(
 def restore(image: PreparedImage, encoding: Encoding, pixels: NDArray[Any], pool: Pool) -> None:
     """Undo `prepare`, writing over `pixels` wherever the image is not masked.
 
-    `pixels` has shape (n_pixels, n_bands).
+    `pixels` holds the values that were prepared, in shape (n_pixels, n_bands).
     """
     values, valid = image.values.reshape(len(image.values), -1), image.valid.ravel()
 
+    @np.errstate(over="ignore", invalid="ignore")
     def convert(start: int, stop: int) -> None:
         planes, usable = values[:, start:stop], valid[start:stop]
         if encoding.color_space:
             planes = _recolor(to_srgb, planes, encoding)
-        else:
-            planes = planes.astype(np.result_type(pixels.dtype, np.float32))
-            planes *= _column(encoding)
-            planes += np.reshape(encoding.origin, (-1, 1))
+        elif not np.can_cast(pixels.dtype, np.float32):
+            # Adding only the change keeps the digits that float32 lacks.
+            source = pixels[start:stop].T
+            change = planes - _rescale(source, encoding).astype(np.float32)
+            planes = source + change * np.reshape(encoding.unit, (-1, 1))
         if pixels.dtype.kind != "f":
-            np.clip(np.rint(planes, out=planes), *_limits(pixels.dtype), out=planes)
+            planes = np.rint(planes)
+            planes.clip(*_limits(pixels.dtype), out=planes)
         where = True if usable.all() else usable
         for band, plane in enumerate(planes):
             np.copyto(pixels[start:stop, band], plane, casting="unsafe", where=where)
 
-    with np.errstate(invalid="ignore"):
-        pool.map(convert, len(valid), _CHUNK)
+    pool.map(convert, len(valid), _CHUNK)
 
 
-def _column(encoding: Encoding) -> NDArray[np.float64]:
-    return np.reshape(encoding.unit, (-1, 1))
+def _rescale(planes: NDArray[Any], encoding: Encoding) -> NDArray[Any]:
+    if np.any(encoding.origin) or np.any(encoding.unit != 1):
+        return ((planes.T - encoding.origin) / encoding.unit).T
+    return planes
 
 
 def _limits(dtype: np.dtype[Any]) -> tuple[float, float]:

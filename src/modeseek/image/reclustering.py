@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.kernels import GAUSSIAN, window
 from modeseek.core.stopping import Stopping, at_rest
-from modeseek.image.smoothing import STOPPING, window_reach
+from modeseek.image.smoothing import MAX_WORK, STOPPING, window_reach
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import FAR, LANES, lane_numbers, load, select, splat, store, total
@@ -53,6 +53,12 @@ def climb_centers(
     side = max(1.0, (np.prod(lengths + 1) / n_centers) ** (1 / n_dims))
     n_cells = (lengths / side).astype(np.int64) + 1
     cells = np.ravel_multi_index([(x / side).astype(np.int64) for x in points[:n_dims]], n_cells)
+    counts = np.bincount(cells, minlength=n_cells.prod())
+    if np.square(counts, dtype=float).sum() * 3**n_dims * len(points) > MAX_WORK / 10:
+        raise ValueError(
+            f"The spatial bandwidth grows so fast that clustering {n_centers:,} centres would "
+            "take hours. Give a schedule with smaller steps."
+        )
     order = np.argsort(cells, kind="stable")
 
     planes = np.zeros((len(points) + 2, n_centers + LANES), np.float32)
@@ -63,7 +69,7 @@ def climb_centers(
     spatial_reach, range_reach = window_reach(kernel)
     samples = _Samples(
         planes,
-        np.append(0, np.bincount(cells, minlength=n_cells.prod()).cumsum()),
+        np.append(0, counts.cumsum()),
         np.append([1] * (3 - n_dims), n_cells).astype(np.int64),
         1 / side,
         np.linalg.inv(shapes).astype(np.float32),

@@ -73,7 +73,7 @@ def filter_image(
         raise ValueError(
             f"A spatial bandwidth of {bandwidths.spatial:g} would take many hours on an image of "
             f"{n_pixels:,} pixels. Use a smaller one, or a smaller image; method='hierarchical' "
-            "with a schedule reaches large bandwidths quickly."
+            "reaches large bandwidths quickly."
         )
 
     # Bands are scaled to share one bandwidth near 1. Equal bandwidths scale by a power of two.
@@ -87,13 +87,13 @@ def filter_image(
     if weights is not None:
         grid[:, -1, :width], grid[:, -1, width:] = weights.reshape(-1, width), 0
 
-    climb = compile_climb(n_bands, kernel, weights is not None)
+    climb = compile_climb(n_bands, kernel, weights is not None, depth > 1)
     geometry = _geometry(image, bandwidths.spatial, range_bandwidth, kernel)
     values = image.values.reshape(n_bands, -1).copy()
     shifts = np.zeros((len(image.shape) if keep_shifts else 0, n_pixels), np.float32)
     n_steps = pool.map(
         lambda *span: climb(
-            grid, geometry, stopping, 1 / scales, values, shifts, new_room(n_bands), *span
+            grid, geometry, stopping, 1 / scales, values, shifts, new_room(n_bands, depth), *span
         ),
         n_pixels,
         int(np.clip(1e8 / work, LANES, 8192)),
