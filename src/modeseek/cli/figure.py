@@ -11,6 +11,7 @@ from modeseek.api.points import Modes
 from modeseek.cli.points import Points
 from modeseek.cli.voice import count
 from modeseek.core.hierarchy import Hierarchy
+from modeseek.core.kernels import KERNELS, spread
 
 
 @matplotlib.rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False})
@@ -19,13 +20,33 @@ def draw_clusters(path: Path, points: Points, found: Modes, tree: Hierarchy) -> 
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=(3, 2))
     axes = _most_telling_axes(points, found)
-    plot.clusters(points.X[:, axes], found.labels, found.centers[:, axes], ax=left)
+    X, centers, is_map = points.X[:, axes], found.centers[:, axes], points.metric == "haversine"
+    if is_map:
+        _keep_together(X[:, 0], centers[:, 0])
+    plot.clusters(X, found.labels, centers, ax=left)
     left.set(title=count(len(found.centers), "cluster"), xlabel=points.names[axes[0]])
     if len(axes) > 1:
         left.set_ylabel(points.names[axes[1]])
-    plot.mode_tree(tree, axis=axes[0], ax=right)
-    right.set(title="Modes as the bandwidth grows", xlabel=points.names[axes[0]])
+    across = 0 if is_map else axes[0]  # Latitude, since branches would leap the date line.
+    plot.mode_tree(tree, axis=across, bandwidth=_as_gaussian(points, found), ax=right)
+    right.set(title="Modes as the bandwidth grows", xlabel=points.names[across])
+    right.set_ylabel("Gaussian bandwidth" + " in metres" * is_map)
     figure.savefig(path, dpi=110)
+
+
+def _keep_together(longitudes: np.ndarray, centers: np.ndarray) -> None:
+    """Count longitudes from -180, or from 0 if that keeps the map far narrower."""
+    west = 0 if np.ptp(longitudes % 360) < np.ptp((longitudes + 180) % 360) / 2 else -180
+    for values in (longitudes, centers):
+        values[:] = (values - west) % 360 + west
+
+
+def _as_gaussian(points: Points, found: Modes) -> float | np.ndarray | None:
+    """Return the bandwidth that was used as the tree measures it, unless each row had its own."""
+    n_dims = points.X.shape[1]
+    if np.shape(found.bandwidth) not in ((), (n_dims,)):
+        return None
+    return found.bandwidth * spread(KERNELS[found.kernel], n_dims)
 
 
 def _most_telling_axes(points: Points, found: Modes) -> list[int]:

@@ -13,16 +13,16 @@ if TYPE_CHECKING:
 
     from modeseek.core.hierarchy import Hierarchy
 
-_MOST_BRANCHES = 400
+_MOST_BRANCHES = 100
 
 
 def mode_tree(
-    tree: Hierarchy, *, axis: int = 0, bandwidth: float | None = None, ax: Axes | None = None
+    tree: Hierarchy, *, axis: int = 0, bandwidth: Any = None, ax: Axes | None = None
 ) -> Axes:
     """Draw the modes' positions along one axis against the bandwidth.
 
     A branch is thicker the more points it holds, and a long one is a cluster that lasts. Of each
-    level, the 400 largest branches are drawn.
+    level, the 100 largest branches are drawn.
 
     Parameters
     ----------
@@ -30,7 +30,7 @@ def mode_tree(
         From `modeseek.mode_tree`.
     axis : int
         The column whose positions are drawn.
-    bandwidth : float, optional
+    bandwidth : float or array of shape (n_features,), optional
         A bandwidth to mark with a line; by default the one that the automatic rule chose.
     ax : matplotlib.axes.Axes, optional
 
@@ -46,11 +46,12 @@ def mode_tree(
     >>> ax = mode_tree(tree, ax=Figure().gca())
     """
     from matplotlib.collections import LineCollection
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     places = [level.modes[:, axis] for level in tree.levels if level.modes is not None]
     if not places or len(places) < len(tree.levels):
         raise ValueError("This tree holds no modes to draw. Make it with modeseek.mode_tree.")
-    heights = [_as_number(level.bandwidth) for level in tree.levels]
+    heights = [_along(axis, level.bandwidth) for level in tree.levels]
     leaves = tree.leaves[tree.leaves >= tree.first_label] - tree.first_label
     shares: np.ndarray = np.bincount(leaves, minlength=len(places[0])) / len(leaves)
 
@@ -70,11 +71,14 @@ def mode_tree(
     ax.set(yscale="log", ylabel="bandwidth")
     chosen = tree.bandwidth if bandwidth is None else bandwidth
     if chosen is not None:
-        ax.axhline(_as_number(chosen), color=ACCENT, linestyle="--", label="chosen")
-        ax.legend(loc="upper right")
+        height = _along(axis, chosen)
+        ax.axhline(height, color=ACCENT, linestyle="--")
+        ax.text(1, height, " chosen", color=ACCENT, va="center", transform=ax.get_yaxis_transform())
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.yaxis.set(major_formatter="{x:,.12g}", minor_formatter=NullFormatter())
     ax.autoscale()
     return ax
 
 
-def _as_number(bandwidth: Any) -> float:
-    return float(np.mean(bandwidth))
+def _along(axis: int, bandwidth: Any) -> float:
+    return float(bandwidth[axis] if np.ndim(bandwidth) else bandwidth)
