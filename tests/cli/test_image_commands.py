@@ -59,7 +59,7 @@ def test_a_volume_is_segmented_in_its_own_space(modeseek_command):
     nibabel.Nifti1Image(volume, np.diag([1, 1, 2, 1.0])).to_filename("in.nii.gz")
     line = "segment in.nii.gz -o out/ --table out/ --overlay out/ --n-regions 4"
     assert modeseek_command(line).status == 0
-    assert same_partition(np.array(nibabel.load("out/in.nii.gz").dataobj), volume)
+    assert same_partition(np.asarray(nibabel.load("out/in.nii.gz").dataobj), volume)
     assert pd.read_csv("out/in.csv").volume.tolist() == [1440] * 4
     assert Image.open("out/in-overlay.png").size == (40, 24)
 

@@ -4,8 +4,6 @@ A subcommand is a function whose docstring is its help. It takes ``quiet``, impo
 only when it runs, and fails by raising ValueError or OSError with a message for the user.
 """
 
-import importlib
-import importlib.util
 import io
 import os
 import sys
@@ -13,9 +11,9 @@ from collections.abc import Sequence
 
 import cyclopts
 
+from modeseek.cli import cluster, demo, segment, smooth, track
 from modeseek.cli.voice import complain, speaking
 
-_COMMANDS = ("cluster", "smooth", "segment", "track", "demo")
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 
 
@@ -32,10 +30,11 @@ app = cyclopts.App(
     version=_version,
     default_parameter=cyclopts.Parameter(negative_iterable=(), negative_none=()),
 )
-for _place, _name in enumerate(_COMMANDS):
-    if importlib.util.find_spec(f"{__name__}.{_name}"):
-        _module = importlib.import_module(f"{__name__}.{_name}")
-        app.command(getattr(_module, _name), sort_key=_place)
+app.command(cluster.cluster, sort_key=1)
+app.command(smooth.smooth, sort_key=2)
+app.command(segment.segment, sort_key=3)
+app.command(track.track, sort_key=4)
+app.command(demo.demo, sort_key=5)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

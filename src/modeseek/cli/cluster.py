@@ -180,7 +180,7 @@ def _summarise(found: Modes, points: Points) -> Table:
     from modeseek.io.table import Table, unused_name
 
     n_clusters = len(found.centers)
-    facts = {"size": np.bincount(found.labels + 1, minlength=n_clusters + 1)[1:]}
+    facts: dict[str, Any] = {"size": np.bincount(found.labels + 1, minlength=n_clusters + 1)[1:]}
     if points.weights is not None:
         facts["weight"] = found.weight
     facts["density"] = found.density
