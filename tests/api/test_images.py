@@ -143,11 +143,14 @@ def test_nan_infinity_and_masked_arrays_all_mask(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_an_unmasked_nodata_value_is_a_region_of_its_own(method):
-    image = np.where((ROWS < 6) & (COLUMNS < 6), -3.4e38, quadrants()).astype(np.float32)
-    np.testing.assert_array_equal(smooth(image, 5, 9)[:6, :6], image[:6, :6])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_unmasked_nodata_value_is_a_region_of_its_own(method, dtype):
+    image = np.where(COLUMNS < 12, -3.4e38, quadrants()).astype(dtype)
+    result = smooth(image, 5, 9)
+    np.testing.assert_array_equal(result[:, :12], image[:, :12])
+    np.testing.assert_allclose(result[:, 12:], smooth(image[:, 12:], 5, 9), atol=1e-3)
     labels = segment(image, 5, 9, method=method)
-    assert np.count_nonzero(labels == labels[0, 0]) == 36
+    np.testing.assert_array_equal(labels == labels[0, 0], COLUMNS < 12)
 
 
 @pytest.mark.parametrize("method", METHODS)

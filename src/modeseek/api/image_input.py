@@ -18,6 +18,7 @@ MAX_PIXELS = 1_000_000_000
 MAX_BANDS = 1024
 # Without being told, a longer last axis is not taken for channels.
 PLAUSIBLE_BANDS = 16
+_EXTREME = 1e12
 
 
 class Source(NamedTuple):
@@ -170,7 +171,14 @@ def _fit_float32(pixels: NDArray[Any], valid: NDArray[np.bool_] | None) -> Encod
     sample = sample[np.isfinite(sample).all(axis=1) & (valid is None or valid[lattice].ravel())]
     if not len(sample):
         return Encoding()
-    low, middle, high = np.quantile(sample, [0.05, 0.5, 0.95], axis=0, method="nearest")
-    origin = np.where(np.abs(middle) > 100 * (high - low), middle, 0.0)
-    powers = np.frexp(np.where(high > low, high - low, middle))[1]
-    return Encoding(None, origin, np.ldexp(1.0, np.where(np.abs(powers) > 40, powers, 0)))
+    low, high = sample.min(axis=0), sample.max(axis=0)
+    origin = np.where(np.abs(low) / 200 > high / 2 - low / 2, low, 0.0)
+    # Only a band that is huge or tiny throughout is scaled: one extreme value may mean "no data".
+    sizes = np.abs(sample)
+    least = sizes.min(axis=0, where=sizes > 0, initial=np.finfo(float).max)
+    size = np.where(sizes.any(axis=0) & (least > _EXTREME), least, 1.0)
+    for band in np.flatnonzero(sizes.max(axis=0) < 1 / _EXTREME):
+        plane = np.abs(pixels[..., band])
+        most = plane.max(where=np.isfinite(plane) & (valid is None or valid), initial=0)
+        size[band] = most if 0 < most < 1 / _EXTREME else 1.0
+    return Encoding(None, origin, np.ldexp(0.5, np.frexp(size)[1]))

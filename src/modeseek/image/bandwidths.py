@@ -72,7 +72,8 @@ def choose_range_bandwidth(image: PreparedImage) -> NDArray[np.float64]:
         differences.sort(axis=1)
         count = differences.shape[1]
         quiet, busy = differences[:, : 1 + count // 2].mean(axis=1), differences[:, count * 4 // 5]
-        noise, texture = (reach + 1) * quiet / _QUIET_NOISE, (reach + 1) * busy
+        # With many bands, a window must span the distance between two noisy pixels to start.
+        noise, texture = max(reach + 1, 1.4 * reach) * quiet / _QUIET_NOISE, (reach + 1) * busy
         radius = np.maximum(noise, np.clip(texture, 0.01 * reach * extent, 0.05 * reach * extent))
     return np.where(extent > 0, np.minimum(radius, 0.45 * reach * extent), 1.0)
 

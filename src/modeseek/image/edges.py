@@ -24,7 +24,7 @@ def edge_confidence(image: PreparedImage, bandwidths: NDArray[np.float64]) -> ND
     slopes, variances = np.zeros((2, *image.valid.shape), np.float32)
     axes = [axis for axis, n in enumerate(image.valid.shape) if n > 1]
     for plane, bandwidth in zip(image.values, bandwidths, strict=True):
-        scaled = np.where(image.valid, plane, 0) / bandwidth
+        scaled = (np.where(image.valid, plane, 0) / bandwidth).clip(-1e6, 1e6)
         means = ndimage.uniform_filter(scaled, _PATCH, axes=axes)
         variances += ndimage.uniform_filter(scaled**2, _PATCH, axes=axes) - means**2
         for axis in axes:

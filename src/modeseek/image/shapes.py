@@ -35,7 +35,7 @@ def measure_shapes(
     places[:, -n_dims:] = centers.positions.T / spacing[-n_dims:]
     radii = _SPATIAL_REACH * bandwidths.spatial / spacing
     values = np.ascontiguousarray(centers.values.T, np.float32)
-    scales = (1 / (_RANGE_REACH * bandwidths.range)).astype(np.float32)
+    scales = (1 / (_RANGE_REACH * bandwidths.range)).clip(0, 1e30).astype(np.float32)
     moments = np.zeros((n_centers, 4, 4))
     pool.map(
         lambda *span: _add_moments(smoothed.values, scales, radii, places, values, moments, *span),
