@@ -77,9 +77,10 @@ def test_segment_needs_no_arguments_whatever_the_units(kind, method):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_volume(method):
-    volume = np.stack([quadrants()] * 6 + [quadrants() + 400] * 6)
+    octants = np.stack([QUADRANTS + 1] * 6 + [QUADRANTS + 5] * 6)
+    volume = np.random.default_rng(0).normal(50 * octants, 2)
     labels = segment(volume, method=method, channel_axis=None, spacing=(2, 1, 1))
-    np.testing.assert_array_equal(labels, np.stack([QUADRANTS + 1] * 6 + [QUADRANTS + 5] * 6))
+    np.testing.assert_array_equal(labels, octants)
 
 
 def test_channels_can_come_first(photo):
