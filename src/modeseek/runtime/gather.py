@@ -12,25 +12,15 @@ from modeseek.runtime.vector import _BITS, _FLOATS, _INTEGERS, LANES, _address, 
 _INT32 = ir.IntType(32)
 
 
-def _repeat(builder: Any, scalar: Any, vector_type: Any) -> Any:
-    first = builder.insert_element(vector_type(ir.Undefined), scalar, _INT32(0))
-    return builder.shuffle_vector(first, first, _INTEGERS(None))
-
-
-def _gather_words(builder: Any, data: Any, indices: Any, item_type: Any) -> Any:
-    """Read 32 bits at each ``data[index]``."""
+def _gather_words(builder: Any, data: Any, offsets: Any) -> Any:
+    """Read 32 bits at each of a vector of byte offsets."""
+    data = builder.bitcast(data, cgutils.voidptr_t)
     pointers = ir.VectorType(data.type, LANES)
-    # llvmlite's own gep takes no vector of indices.
-    places = ir.Instruction(builder.block, pointers, "getelementptr", [data, indices])
-    places.descr = lambda text: text.append(f"getelementptr {item_type}, {data.type} "
-        f"{data.get_reference()}, {indices.type} {indices.get_reference()}\n")  # fmt: skip
-    builder._insert(places)
+    places = builder.gep(data, [offsets], source_etype=ir.IntType(8))
+    places.type = pointers  # llvmlite takes every gep to give a single address.
+    signature = ir.FunctionType(_INTEGERS, [pointers, _INT32, _BITS, _INTEGERS])
     name = f"llvm.masked.gather.v{LANES}i32.v{LANES}p0"
-    signature = ir.FunctionType(
-        _INTEGERS, [ir.VectorType(_INT32.as_pointer(), LANES), _INT32, _BITS, _INTEGERS]
-    )
     function = cgutils.get_or_insert_function(builder.module, signature, name)
-    places = builder.bitcast(places, signature.args[0])
     return builder.call(function, [places, _INT32(1), _BITS([1] * LANES), _INTEGERS(None)])
 
 
@@ -40,7 +30,9 @@ def gather(_: Any, table: Any, indices: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(table)(context, builder, values[0]).data
-        words = _gather_words(builder, data, builder.fptosi(values[1], _INTEGERS), ir.FloatType())
+        words = _gather_words(
+            builder, data, builder.shl(builder.fptosi(values[1], _INTEGERS), _INTEGERS([2] * LANES))
+        )
         return builder.bitcast(words, _FLOATS)
 
     return (_vector(table, _vector), generate) if _is_packed(table) else None
@@ -56,7 +48,10 @@ def gather_pixels(_: Any, plane: Any, columns: Any, rows: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def repeated(number: Any) -> Any:
-            return _repeat(builder, builder.trunc(number, _INT32), _INTEGERS)
+            first = builder.insert_element(
+                _INTEGERS(None), builder.trunc(number, _INT32), _INT32(0)
+            )
+            return builder.shuffle_vector(first, first, _INTEGERS(None))
 
         data, origin, *strides = cgutils.unpack_tuple(builder, values[0])
         array = context.make_array(plane[0])(context, builder, data)
@@ -68,7 +63,7 @@ def gather_pixels(_: Any, plane: Any, columns: Any, rows: Any) -> Any:
         last = builder.sub(repeated(array.nitems), _INTEGERS([4] * LANES))
         starts = builder.select(builder.icmp_signed("<", offsets, last), offsets, last)
         excess = builder.shl(builder.sub(offsets, starts), _INTEGERS([3] * LANES))
-        words = builder.lshr(_gather_words(builder, array.data, starts, ir.IntType(8)), excess)
+        words = builder.lshr(_gather_words(builder, array.data, starts), excess)
         shifted = (builder.lshr(words, _INTEGERS([shift] * LANES)) for shift in (0, 8, 16))
         lows = (builder.and_(word, _INTEGERS([255] * LANES)) for word in shifted)
         channels = [builder.sitofp(low, _FLOATS) for low in lows]
@@ -78,13 +73,15 @@ def gather_pixels(_: Any, plane: Any, columns: Any, rows: Any) -> Any:
 
 
 @intrinsic
-def load_fourths(_: Any, array: Any, index: Any) -> Any:
-    """Read every fourth of the ``4 * LANES`` values that start at a flat index."""
+def load_dealt(_: Any, array: Any, index: Any) -> Any:
+    """Deal the ``4 * LANES`` values that start at a flat index into four vectors, like cards."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         wide = ir.VectorType(ir.FloatType(), 4 * LANES)
         address = builder.bitcast(_address(context, builder, signature, values), wide.as_pointer())
         run = builder.load(address, align=4, typ=wide)
-        return builder.shuffle_vector(run, run, _INTEGERS(list(range(0, 4 * LANES, 4))))
+        picks = (_INTEGERS(list(range(first, 4 * LANES, 4))) for first in range(4))
+        hands = [builder.shuffle_vector(run, run, each) for each in picks]
+        return context.make_tuple(builder, signature.return_type, hands)
 
-    return (_vector(array, index), generate) if _is_packed(array) else None
+    return (types.UniTuple(_vector, 4)(array, index), generate) if _is_packed(array) else None

@@ -14,10 +14,9 @@ from modeseek.track.frame import Floats, aligned_copy, aligned_zeros
 RESPONSE_SIDE = 2 * CELLS
 
 _AREA = CELLS * CELLS
-_TO_CELLS, _TO_RESPONSE = (
-    (aligned_copy(matrix), aligned_copy(matrix.T))
-    for matrix in map(fourier.synthesis, (CELLS, RESPONSE_SIDE))
-)
+_TO_CELLS = fourier.both_axes(fourier.synthesis(CELLS))
+_TO_RESPONSE = fourier.both_axes(fourier.synthesis(RESPONSE_SIDE))
+_STIFFNESS = 100.0  # How firmly each round holds the filter near the last.
 
 
 class _Spectra(NamedTuple):
@@ -41,8 +40,7 @@ class CorrelationFilter:
     round of the alternating direction method of multipliers, which goes on from the round before.
     """
 
-    def __init__(self, spread: float, support: np.ndarray, stiffness, caution) -> None:
-        self._stiffness, self._caution = stiffness, caution
+    def __init__(self, spread: float, support: np.ndarray) -> None:
         shape = N_CHANNELS, CELLS, CELLS
         self.features, self._work, mean, weights, excess = (aligned_zeros(*shape) for _ in range(5))
         self._support = aligned_copy(support)
@@ -50,9 +48,8 @@ class CorrelationFilter:
         self._response = aligned_zeros(1, RESPONSE_SIDE, RESPONSE_SIDE)
         self._tall_scratch = aligned_zeros(RESPONSE_SIDE, CELLS)
         self._scratch = self._tall_scratch[:CELLS]
-        self._plain, self._tapered, self._shifted = (
-            _analysis(taper) for taper in (False, True, True)
-        )
+        self._plain = fourier.analysis(tapered=False)
+        self._tapered, self._shifted = (fourier.analysis(tapered=True) for _ in range(2))
 
         bell = fourier.gaussian_spectrum(spread)
         wanted = aligned_copy(np.outer(bell, np.tile(bell, 2)))
@@ -74,19 +71,12 @@ class CorrelationFilter:
         fourier.forward(self._shifted, self.features, scratch, work)
         _absorb(spectra, work, rate)
         for _ in range(rounds):
-            _fit(spectra, self._stiffness, self._caution, work)
+            _fit(spectra, work)
             np.copyto(spectra.excess, work)
             fourier.inverse(_TO_CELLS, work, scratch, work)
             work *= self._support
             fourier.forward(self._plain, work, scratch, spectra.weights)
             np.subtract(spectra.excess, spectra.weights, out=spectra.excess)
-
-
-def _analysis(tapered: bool) -> fourier.Pair:
-    left, right = aligned_zeros(CELLS, CELLS), aligned_zeros(CELLS, CELLS)
-    fourier.fill_analysis(left, 0.0, tapered, False)
-    fourier.fill_analysis(right, 0.0, tapered, True)
-    return left, right
 
 
 @jit
@@ -120,10 +110,10 @@ def _absorb(spectra: _Spectra, sample: Floats, rate: float) -> None:
 
 
 @jit
-def _fit(spectra: _Spectra, stiffness: float, caution: float, out: Floats) -> None:
+def _fit(spectra: _Spectra, out: Floats) -> None:
     """Find the filter g that fits best while staying near p = weights - excess; write g + excess.
 
-    At each frequency, g minimises |mean·g - wanted|² + caution·variance·|g|² + stiffness·|g - p|².
+    At each frequency, g minimises |mean·g - wanted|² + variance·|g|² + stiffness·|g - p|².
     The matrix of that problem is a diagonal plus one outer product, so it has a closed form.
     """
     mean, variance, wanted, weights, excess = spectra
@@ -133,10 +123,10 @@ def _fit(spectra: _Spectra, stiffness: float, caution: float, out: Floats) -> No
         for channel in range(N_CHANNELS):
             real = channel * _AREA + frequency
             imaginary = real + N_FREQUENCIES
-            give = 1.0 / (load(variance, channel * N_FREQUENCIES + frequency) * caution + stiffness)
+            give = 1.0 / (load(variance, channel * N_FREQUENCIES + frequency) + _STIFFNESS)
             a, b = load(mean, real), load(mean, imaginary)
-            c = (load(weights, real) - load(excess, real)) * give * stiffness
-            d = (load(weights, imaginary) - load(excess, imaginary)) * give * stiffness
+            c = (load(weights, real) - load(excess, real)) * give * _STIFFNESS
+            d = (load(weights, imaginary) - load(excess, imaginary)) * give * _STIFFNESS
             error_real -= a * c - b * d
             error_imaginary -= a * d + b * c
             energy += (a * a + b * b) * give
@@ -146,7 +136,7 @@ def _fit(spectra: _Spectra, stiffness: float, caution: float, out: Floats) -> No
         for channel in range(N_CHANNELS):
             real = channel * _AREA + frequency
             imaginary = real + N_FREQUENCIES
-            give = 1.0 / (load(variance, channel * N_FREQUENCIES + frequency) * caution + stiffness)
+            give = 1.0 / (load(variance, channel * N_FREQUENCIES + frequency) + _STIFFNESS)
             a, b = load(mean, real) * give, load(mean, imaginary) * give
             store(out, real, load(out, real) + a * c + b * d)
             store(out, imaginary, load(out, imaginary) + a * d - b * c)

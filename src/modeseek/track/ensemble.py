@@ -5,95 +5,94 @@ import math
 import numpy as np
 
 from modeseek.track.backprojection import climb_scores
-from modeseek.track.features import CELLS, N_CHANNELS, PIXELS, Describer
+from modeseek.track.features import BRIGHTNESS, CELLS, N_CHANNELS, PIXELS, Describer
 from modeseek.track.frame import Floats, Frame, aligned_zeros, grid_pattern
 from modeseek.track.pose import Pose
 
-_ZOOM = 2.5
-_N_KEPT, _N_FOUNDERS = 4, 3
+_ZOOM = 2.5  # The search region's size, in targets.
+_N_CLASSIFIERS = 5
+_N_FOUNDERS = 3  # Classifiers from the first frame, kept for good against drift.
+_FOUNDERS_SAY = 0.3
+_LESSON_EVERY = 2  # Frames.
 _RIDGE = 1e-3
-_EVERY = 4
-_LEVEL = 0.0
-_OUTLIER = 99.0
-_SQUARES = 1.0
-_EDGES = 1.0
+# Products of the colour channels let one linear classifier enclose a colour.
+_FACTORS = BRIGHTNESS + np.array(np.triu_indices(3))
+_N_FEATURES = N_CHANNELS + _FACTORS.shape[1] + 1
 
 
 class Ensemble:
     """Tells target from surround, cell by cell, by colour and the directions of edges."""
 
-    lost_below, learn_above, found_above = 0.25, 0.5, 0.7
+    lost_below, learn_above, found_above = 0.2, 0.3, 0.7
     first_score, inertia = 0.8, 0.5
 
     def __init__(self, frame: Frame, pose: Pose) -> None:
         self._describer = Describer()
-        self._cells = aligned_zeros(N_CHANNELS + 7, CELLS, CELLS)
+        self._cells = aligned_zeros(_N_FEATURES, CELLS, CELLS)
         self._cells[-1] = 1
-        self._samples = self._cells.reshape(len(self._cells), -1)
+        self._samples = self._cells.reshape(_N_FEATURES, -1)
+        # The box's corners count for neither side.
         u, v = 2 * _ZOOM * grid_pattern(CELLS).reshape(2, -1)
         inside, outside = u * u + v * v < 1, np.maximum(abs(u), abs(v)) > 1
         self._labels = np.where(inside, 1, -1).astype(np.float32)
         self._priors = (inside / inside.sum() + outside / outside.sum()).astype(np.float32) / 2
-        self._ridge = _RIDGE * np.eye(len(self._cells), dtype=np.float32)
-        self._ridge[:13] *= _EDGES
-        self._classifiers = np.empty((0, len(self._cells)), np.float32)
+
         self._describe(frame, pose.scaled(_ZOOM, _ZOOM))
-        self._founders = self._classifiers
-        self._boost(0, _N_KEPT + 1)
+        self._classifiers, self._says = self._boost([])
         self._founders = self._classifiers[:_N_FOUNDERS]
-        self._founder_says = self._says[:_N_FOUNDERS]
-        self._n = 0
+        self._founders_says = _FOUNDERS_SAY * self._says[:_N_FOUNDERS]
+        self._n_seen = 0
 
     def score_pixels(self, frame: Frame, region: Pose) -> Floats:
         self._describe(frame, region)
-        votes = self._says @ np.sign(self._classifiers @ self._samples)
-        if len(self._founders):
-            votes += self._founder_says @ np.sign(self._founders @ self._samples)
+        votes = self._says @ self._vote(self._classifiers)
+        votes += self._founders_says @ self._vote(self._founders)
         return np.maximum(votes, 0).reshape(CELLS, CELLS)
 
     def locate(self, frame: Frame, pose: Pose) -> tuple[Pose, float]:
         region = pose.scaled(_ZOOM, _ZOOM)
-        return climb_scores(self.score_pixels(frame, region), region, pose)
+        x, y, score = climb_scores(self.score_pixels(frame, region), region, _ZOOM)
+        return pose.at(x, y), score
 
     def adapt(self, frame: Frame, pose: Pose) -> Pose:
         return pose
 
     def learn(self, frame: Frame, pose: Pose) -> None:
-        self._n += 1
-        if self._n % _EVERY == 0:
+        self._n_seen += 1
+        if self._n_seen % _LESSON_EVERY == 0:
             self._describe(frame, pose.scaled(_ZOOM, _ZOOM))
-            self._boost(_N_KEPT, 1)
+            self._classifiers, self._says = self._boost(list(self._classifiers))
 
     def _describe(self, frame: Frame, region: Pose) -> None:
         cells = self._cells
-        self._describer.describe(
-            frame, region, grid_pattern(PIXELS), cells[:N_CHANNELS], centered=False
-        )
-        colors = cells[N_CHANNELS - 3 : N_CHANNELS]
-        colors[0] -= 0.6
-        cells[N_CHANNELS:-1] = (
-            colors[[0, 1, 2, 0, 0, 1]] * colors[[0, 1, 2, 1, 2, 2]] * (4 * _SQUARES)
-        )
+        self._describer.describe(frame, region, grid_pattern(PIXELS), cells[:N_CHANNELS])
+        np.multiply(4 * cells[_FACTORS[0]], cells[_FACTORS[1]], out=cells[N_CHANNELS:-1])
 
-    def _boost(self, n_kept: int, n_new: int) -> None:
-        samples, labels = self._samples, self._labels
-        old = list(self._classifiers)
-        wrong = list((self._classifiers @ samples) * labels <= 0)
-        weights = self._priors.copy()
+    def _vote(self, classifiers: Floats) -> Floats:
+        """Return votes from -1 to 1. They soften near a boundary, so a change is seen coming."""
+        return np.clip(2 * classifiers @ self._samples, -1, 1)
+
+    def _boost(self, old: list[Floats]) -> tuple[Floats, Floats]:
+        """Run AdaBoost over all but the worst of the `old` classifiers, then train new ones.
+
+        Return the classifiers, and the say of each.
+        """
+        samples, labels, weights = self._samples, self._labels, self._priors.copy()
+        mistakes_of_old = [(classifier @ samples) * labels <= 0 for classifier in old]
         chosen, says = [], []
-        for turn in range(n_kept + n_new):
-            if turn < n_kept:
-                best = int(np.argmin([weights @ mistakes for mistakes in wrong]))
-                classifier, mistakes = old.pop(best), wrong.pop(best)
+        for _ in range(_N_CLASSIFIERS):
+            if len(old) > 1:
+                best = int(np.argmin([weights @ mistakes for mistakes in mistakes_of_old]))
+                classifier, mistakes = old.pop(best), mistakes_of_old.pop(best)
             else:
                 weighted = samples * weights
-                classifier = np.linalg.solve(weighted @ samples.T + self._ridge, weighted @ labels)
+                matrix = weighted @ samples.T + _RIDGE * np.eye(_N_FEATURES, dtype=np.float32)
+                classifier = np.linalg.solve(matrix, weighted @ labels)
                 mistakes = (classifier @ samples) * labels <= 0
             error = min(max(float(weights @ mistakes), 0.01), 0.499)
-            weights[mistakes] *= (1 - error) / error
+            odds = (1 - error) / error
+            weights[mistakes] *= odds
             weights /= weights.sum()
-            weights[(labels > 0) & (weights > _OUTLIER * self._priors)] = 0
             chosen.append(classifier)
-            says.append(math.log((1 - error) / error))
-        self._classifiers = np.array(chosen, np.float32)
-        self._says = np.array(says, np.float32) / sum(says)
+            says.append(math.log(odds))
+        return np.array(chosen, np.float32), np.array(says, np.float32) / sum(says)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from modeseek.runtime.gather import load_fourths
+from modeseek.runtime.gather import load_dealt
 from modeseek.runtime.jit import jit
 from modeseek.runtime.vector import (
     LANES,
@@ -22,7 +22,9 @@ from modeseek.track.pose import Pose
 CELLS = 32
 PIXELS = 4 * CELLS
 N_DIRECTIONS = 12
-N_CHANNELS = N_DIRECTIONS + 4  # Then edge strength, brightness, red-green and blue-yellow.
+# The directions come in opposite pairs. Then: edge strength, brightness, red-green, blue-yellow.
+BRIGHTNESS = N_DIRECTIONS + 1
+N_CHANNELS = BRIGHTNESS + 3
 
 _CELL_AREA, _PIXEL_AREA = CELLS * CELLS, PIXELS * PIXELS
 _ANGLES = np.arange(N_DIRECTIONS // 2) * 2 * np.pi / N_DIRECTIONS
@@ -31,8 +33,10 @@ _REACH = float(_COS[1])  # A gradient votes for the two directions on either sid
 _TENT = np.array([1, 3, 5, 7, 7, 5, 3, 1], np.float32) / 32
 _MARGIN = 16
 _LINE = PIXELS + 2 * _MARGIN
-_FAINT_EDGE, _STRONGEST_EDGE = 0.2, 0.5
-_EDGE_GAIN, _BRIGHTNESS_GAIN, _COLOR_GAIN = 0.5, 0.3, 0.4
+_FAINT_EDGE = 0.2  # Keeps noise in flat areas from being scaled up into edges.
+_STRONGEST_EDGE = 0.5
+# These bring the other channels to about the size of the directions'.
+_EDGE_GAIN, _BRIGHTNESS_GAIN, _COLOR_GAIN = 0.5, 0.005, 0.4
 
 
 class Describer:
@@ -43,24 +47,12 @@ class Describer:
         self._gradients = aligned_zeros(3, PIXELS, PIXELS)
         self._lines = aligned_zeros(N_CHANNELS, _LINE)
 
-    def describe(
-        self, frame: Frame, region: Pose, pattern: Floats, features: Floats, centered: bool = True
-    ) -> None:
-        """Fill `features`, of shape (N_CHANNELS, CELLS, CELLS). Each channel has a mean of zero."""
+    def describe(self, frame: Frame, region: Pose, pattern: Floats, features: Floats) -> None:
+        """Fill `features`, of shape (N_CHANNELS, CELLS, CELLS), from a region."""
         sample_colors(frame, region, pattern, self._colors)
         _differentiate(self._colors, self._gradients)
         _pool(self._colors, self._gradients, self._lines, features)
-        _normalize(
-            features,
-            self._gradients,
-            _FAINT_EDGE,
-            _STRONGEST_EDGE,
-            _EDGE_GAIN,
-            _BRIGHTNESS_GAIN,
-            _COLOR_GAIN,
-        )
-        if centered:
-            _center(features)
+        _normalize(features, self._gradients)
 
 
 @jit
@@ -110,7 +102,7 @@ def _pool(colors: Floats, gradients: Floats, lines: Floats, features: Floats) ->
                 for tap in range(8):
                     index = channel * _PIXEL_AREA + _tap_row(row, tap) + column
                     mean += load(colors, index) * _TENT[tap]
-                store(lines, (N_DIRECTIONS + 1 + channel) * _LINE + _MARGIN + column, mean)
+                store(lines, (BRIGHTNESS + channel) * _LINE + _MARGIN + column, mean)
         for channel in range(N_CHANNELS):
             for offset in range(2):
                 lines[channel, _MARGIN - 2 + offset] = lines[channel, _MARGIN]
@@ -119,8 +111,10 @@ def _pool(colors: Floats, gradients: Floats, lines: Floats, features: Floats) ->
             for column in range(0, CELLS, LANES):
                 start = channel * _LINE + _MARGIN - 2 + 4 * column
                 mean = splat(0.0)
-                for tap in range(8):
-                    mean += load_fourths(lines, start + tap) * _TENT[tap]
+                for tap in range(0, 8, 4):
+                    a, b, c, d = load_dealt(lines, start + tap)
+                    mean += a * _TENT[tap] + b * _TENT[tap + 1]
+                    mean += c * _TENT[tap + 2] + d * _TENT[tap + 3]
                 store(features, channel * _CELL_AREA + row * CELLS + column, mean)
 
 
@@ -130,16 +124,8 @@ def _saturate(value: Vector, half_way: float) -> Vector:
 
 
 @jit
-def _normalize(
-    features: Floats,
-    energy: Floats,
-    _FAINT_EDGE,
-    _STRONGEST_EDGE,
-    _EDGE_GAIN,
-    _BRIGHTNESS_GAIN,
-    _COLOR_GAIN,
-) -> None:
-    """Measure edges against those nearby, so that lighting matters little, and centre it all."""
+def _normalize(features: Floats, energy: Floats) -> None:
+    """Measure edges against those nearby, so that lighting matters little. `energy` is scratch."""
     margin = 2 * CELLS
     for index in range(0, margin, LANES):
         store(energy, index, splat(0.0))
@@ -168,13 +154,14 @@ def _normalize(
         blue = load(features, here + 3 * _CELL_AREA)
         light = (red + green + blue) * (1 / 3)
         store(features, here, strength * _EDGE_GAIN)
-        store(features, here + _CELL_AREA, light * (_BRIGHTNESS_GAIN / 64))
+        store(features, here + _CELL_AREA, (light - 128.0) * _BRIGHTNESS_GAIN)
         store(features, here + 2 * _CELL_AREA, _saturate(red - green, 30.0) * _COLOR_GAIN)
         store(features, here + 3 * _CELL_AREA, _saturate(blue - light, 20.0) * _COLOR_GAIN)
 
 
 @jit
-def _center(features: Floats) -> None:
+def center(features: Floats) -> None:
+    """Take each channel's mean off it."""
     for start in range(0, features.size, _CELL_AREA):
         sums = splat(0.0)
         for index in range(start, start + _CELL_AREA, LANES):

@@ -16,7 +16,7 @@ import numpy as np
 from modeseek.runtime.jit import jit
 from modeseek.runtime.vector import LANES, load, splat, store
 from modeseek.track.features import CELLS
-from modeseek.track.frame import Floats, centered_steps
+from modeseek.track.frame import Floats, aligned_copy, centered_steps
 
 Pair: TypeAlias = tuple[Floats, Floats]
 """A matrix for the vertical axis, and the transpose of one for the horizontal."""
@@ -31,6 +31,18 @@ def synthesis(n_samples: int, n_cells: int = CELLS) -> np.ndarray:
     phases = 2 * np.pi * np.outer(centered_steps(n_samples), waves)
     gains = np.where(waves > 0, 2, 1) / n_cells
     return np.hstack([np.cos(phases) * gains, np.sin(phases) * gains])
+
+
+def both_axes(matrix: np.ndarray) -> Pair:
+    """Return the pair that applies one matrix along both axes."""
+    return aligned_copy(matrix), aligned_copy(matrix.T)
+
+
+def analysis(*, tapered: bool) -> Pair:
+    """Return the pair that takes a plane's spectrum."""
+    matrix = np.empty((CELLS, CELLS), np.float32)
+    fill_analysis(matrix, 0.0, tapered, False)
+    return both_axes(matrix)
 
 
 def gaussian_spectrum(spread: float, n_cells: int = CELLS) -> np.ndarray:
@@ -59,18 +71,20 @@ def fill_analysis(matrix: Floats, center: float, tapered: bool, transposed: bool
 
 @jit
 def multiply(a: Floats, b: Floats, product: Floats) -> None:
-    """Multiply matrices in blocks of four rows by two vectors, which must divide the product."""
-    n_rows, n_columns = product.shape
+    """Multiply matrices, in whole blocks: of 4 by 8 values of `a`, and 8 by 2 vectors of `b`."""
+    (n_rows, n_columns), n_inner = product.shape, len(b)
     for row in range(0, n_rows, 4):
         for column in range(0, n_columns, 2 * LANES):
             p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = splat(0.0)
-            for inner in range(a.shape[1]):
-                p = load(b, inner * n_columns + column)
-                q = load(b, inner * n_columns + column + LANES)
-                a0, a1 = a[np.uint64(row), inner], a[np.uint64(row + 1), inner]
-                a2, a3 = a[np.uint64(row + 2), inner], a[np.uint64(row + 3), inner]
-                p0, p1, p2, p3 = p0 + p * a0, p1 + p * a1, p2 + p * a2, p3 + p * a3
-                q0, q1, q2, q3 = q0 + q * a0, q1 + q * a1, q2 + q * a2, q3 + q * a3
+            for block in range(0, n_inner, 8):
+                for step in range(8):  # Unrolled, which leaves little but the multiplications.
+                    inner = np.uint64(block + step)
+                    p = load(b, (block + step) * n_columns + column)
+                    q = load(b, (block + step) * n_columns + column + LANES)
+                    a0, a1 = a[np.uint64(row), inner], a[np.uint64(row + 1), inner]
+                    a2, a3 = a[np.uint64(row + 2), inner], a[np.uint64(row + 3), inner]
+                    p0, p1, p2, p3 = p0 + p * a0, p1 + p * a1, p2 + p * a2, p3 + p * a3
+                    q0, q1, q2, q3 = q0 + q * a0, q1 + q * a1, q2 + q * a2, q3 + q * a3
             for offset, (p, q) in enumerate(((p0, q0), (p1, q1), (p2, q2), (p3, q3))):
                 store(product, (row + offset) * n_columns + column, p)
                 store(product, (row + offset) * n_columns + column + LANES, q)

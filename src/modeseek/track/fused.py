@@ -7,8 +7,8 @@ import numpy as np
 from modeseek.track import fourier
 from modeseek.track.color import ColorModel
 from modeseek.track.correlation import RESPONSE_SIDE, CorrelationFilter
-from modeseek.track.features import CELLS, PIXELS, Describer
-from modeseek.track.frame import Frame, aligned_copy, aligned_zeros, grid_pattern
+from modeseek.track.features import CELLS, PIXELS, Describer, center
+from modeseek.track.frame import Floats, Frame, aligned_copy, aligned_zeros, grid_pattern
 from modeseek.track.ladder import Ladder
 from modeseek.track.pose import Pose
 from modeseek.track.window import find_mode, moving_mean
@@ -16,11 +16,9 @@ from modeseek.track.window import find_mode, moving_mean
 _MARGIN = 2.0  # What the search region adds to the width and the height, in mean sides.
 _SPREAD = 0.07  # Of the filter's peak, in mean sides.
 _REACH = 0.4  # How far the target is expected to move, in search regions.
-_COLOR_WEIGHT = 1.0  # In the map, against 1 for shape.
-_COLOR_SAY = 0.3  # In the score, out of 1.
-_COLOR_RATE, _SHAPE_RATE, _SIZE_RATE = 0.04, 0.02, 0.02
+_COLOR_SAY = 0.3  # In the score by which a match is judged.
+_COLOR_RATE, _SHAPE_RATE, _SIZE_RATE = 0.04, 0.015, 0.04
 _FIRST_ROUNDS = 20
-_SUPPORT, _TOP, _STIFF, _CAUTION, _EVERY, _SGAIN = 1.07, 0.85, 100.0, 1.0, 1, 1.0
 
 
 class Fused:
@@ -30,8 +28,8 @@ class Fused:
     neighbour of the same colour.
     """
 
-    lost_below, learn_above, found_above = 0.35, 0.6, 0.85
-    first_score, inertia = 0.5, 0.5
+    lost_below, learn_above, found_above = 0.35, 0.6, 0.8
+    first_score, inertia = 0.5, 0.8
 
     def __init__(self, frame: Frame, pose: Pose) -> None:
         margin = _MARGIN * math.sqrt(pose.width * pose.height)
@@ -39,13 +37,10 @@ class Fused:
         self._zoom = 1 / across, 1 / down
         self._describer = Describer()
         self._colors = ColorModel(RESPONSE_SIDE, across, down)
-        self.score_pixels = self._colors.score
 
         u, v = grid_pattern(CELLS)
-        support = _TOP / (1 + (np.hypot(2 * u / across, 2 * v / down) / _SUPPORT) ** 8)
-        self._shape = CorrelationFilter(
-            _SPREAD * CELLS * math.sqrt(across * down), support, _STIFF, _CAUTION
-        )
+        support = 0.85 / (1 + (np.hypot(2 * u / across, 2 * v / down) / 1.3) ** 8)
+        self._shape = CorrelationFilter(_SPREAD * CELLS * math.sqrt(across * down), support)
 
         self._mean_down, self._mean_across = (
             aligned_copy(moving_mean(RESPONSE_SIDE, share)) for share in (down, across)
@@ -56,15 +51,18 @@ class Fused:
 
         region = pose.scaled(*self._zoom)
         self._colors.learn(frame, region, 1.0)
-        self._describer.describe(frame, region, grid_pattern(PIXELS), self._shape.features)
+        self._describe(frame, region)
         self._shape.learn(1.0, rounds=_FIRST_ROUNDS)
         self._ladder = Ladder(self._describer, frame, pose)
         self._shift = 0.0, 0.0
-        self._n = 0
+        self._is_sizing = True
+
+    def score_pixels(self, frame: Frame, region: Pose) -> Floats:
+        return self._colors.score(frame, region)
 
     def locate(self, frame: Frame, pose: Pose) -> tuple[Pose, float]:
         region, confidence = pose.scaled(*self._zoom), self._confidence
-        self._describer.describe(frame, region, grid_pattern(PIXELS), self._shape.features)
+        self._describe(frame, region)
         shape = self._shape.respond()
         # A place's colour score is the mean over a box of the target's size that is centred there.
         pixels = self._colors.score(frame, region)
@@ -72,7 +70,7 @@ class Fused:
         fourier.sandwich(left, pixels[None], right, confidence, self._color_map)
         color = self._color_map[0]
 
-        np.add(shape, color * _COLOR_WEIGHT, out=confidence)
+        np.add(shape, color, out=confidence)
         confidence *= self._nearness
         across, down, top = find_mode(confidence, 5.0)
         self._shift = across * CELLS, down * CELLS
@@ -81,15 +79,16 @@ class Fused:
         return pose.at(*region.point(across, down)), score
 
     def adapt(self, frame: Frame, pose: Pose) -> Pose:
-        self._n += 1
-        if self._n % _EVERY:
-            return pose
-        scale = self._ladder.measure(frame, pose) ** _SGAIN
-        self._ladder._shift *= _SGAIN
+        self._is_sizing = not self._is_sizing  # Size changes slowly: every other frame will do.
+        scale = self._ladder.measure(frame, pose) if self._is_sizing else 1.0
         return pose.scaled(scale, scale)
 
     def learn(self, frame: Frame, pose: Pose) -> None:
         self._colors.learn(frame, pose.scaled(*self._zoom), _COLOR_RATE)
         self._shape.learn(_SHAPE_RATE, *self._shift)
-        if self._n % _EVERY == 0:
-            self._ladder.learn(_SIZE_RATE * _EVERY)
+        if self._is_sizing:
+            self._ladder.learn(_SIZE_RATE)
+
+    def _describe(self, frame: Frame, region: Pose) -> None:
+        self._describer.describe(frame, region, grid_pattern(PIXELS), self._shape.features)
+        center(self._shape.features)

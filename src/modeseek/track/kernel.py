@@ -12,21 +12,27 @@ import numpy as np
 from modeseek.core.stopping import Stopping, at_rest
 from modeseek.runtime.gather import gather
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, lane_numbers, load, maximum, select, splat, sqrt, total
-from modeseek.track.color import SURROUND, TARGET, ColorModel
+from modeseek.runtime.vector import (
+    LANES,
+    lane_numbers,
+    load,
+    maximum,
+    select,
+    splat,
+    sqrt,
+    store,
+    total,
+)
+from modeseek.track.color import N_BINS, SURROUND, TARGET, ColorModel
 from modeseek.track.frame import Floats, Frame, aligned_zeros
 from modeseek.track.pose import Pose
 
-_SIDE = 64
-_ZOOM = 2.5
+_SIDE = 64  # Of the search region, in samples,
+_ZOOM = 2.5  # and in targets.
+_RADIUS = _SIDE / _ZOOM / 2
 _RATE = 0.01
-_SIZE_RATE = 0.3
-_ANCHOR = 0.02
-_WIDE = 1.2
-_CLIMB_WIDE = 1.0
-_SOFT = 0.002
-_POWER = 4
-_AGAINST = 1.0
+_RARE = 0.002  # A colour with this share of the surround counts half in the model.
+_SPARE_VOTES = 0.5  # A colour seen only at the rim has almost no votes, and would weigh hugely.
 _STOPPING = Stopping(tol=0.01, max_iter=15)
 
 
@@ -34,64 +40,58 @@ class Kernel:
     """Moves an ellipse to where its histogram is most like the target's and least like the rest."""
 
     lost_below, learn_above, found_above = 0.45, 0.7, 0.9
-    first_score, inertia = 0.8, 0.5
+    first_score, inertia = 0.8, 0.3
 
     def __init__(self, frame: Frame, pose: Pose) -> None:
         self._colors = ColorModel(_SIDE, 1 / _ZOOM, 1 / _ZOOM)
-        self.score_pixels = self._colors.score
         # The roots of the model's and the surround's histograms, and space for a candidate's.
-        self._histograms = tuple(aligned_zeros(self._colors.table.shape[1]) for _ in range(3))
+        self._histograms = tuple(aligned_zeros(3, N_BINS))
         self._take_in(frame, pose, 1.0)
-        self._first = pose
+        self._first_width, self._first_spread = pose.width, 0.0
         self._center = _SIDE / 2, _SIDE / 2
-        whole = pose.share_within(frame.width, frame.height) > 0.95
-        self._usual_spread = max(self._spread(), 0.05) if whole else 0.5 / _WIDE**2
+        self.adapt(frame, pose)
+
+    def score_pixels(self, frame: Frame, region: Pose) -> Floats:
+        return self._colors.score(frame, region)
 
     def locate(self, frame: Frame, pose: Pose) -> tuple[Pose, float]:
         region = pose.scaled(_ZOOM, _ZOOM)
-        bins = self._colors.read(frame, region)
-        x, y, likeness = _climb(
-            bins, self._histograms, _CLIMB_WIDE * _SIDE / _ZOOM / 2, _AGAINST, _STOPPING
-        )
+        x, y, likeness = _climb(self._colors.read(frame, region), self._histograms, _STOPPING)
         self._center = x, y
         return pose.at(*region.point(x / _SIDE - 0.5, y / _SIDE - 0.5)), likeness
 
     def adapt(self, frame: Frame, pose: Pose) -> Pose:
-        spread = self._spread()
-        if spread <= 0 or pose.share_within(frame.width, frame.height) < 0.95:
+        """Keep the weights as far out, in an ellipse a little wider, as when first in full view."""
+        spread = _step(self._colors.bins, self._histograms, *self._center, 1.2 * _RADIUS)[2]
+        if spread <= 0 or not pose.is_within(frame.width, frame.height):
             return pose
-        trust = self._colors.distinctness() ** _POWER
-        scale = (spread / self._usual_spread) ** (_SIZE_RATE * trust) * (
-            self._first.width / pose.width
-        ) ** (_ANCHOR * (1 - trust))
+        self._first_spread = self._first_spread or spread
+        to_seen, to_first = self._colors.size_rates()
+        scale = (spread / self._first_spread) ** to_seen
+        scale *= (self._first_width / pose.width) ** to_first
         return pose.scaled(scale, scale)
 
     def learn(self, frame: Frame, pose: Pose) -> None:
         self._take_in(frame, pose, _RATE)
 
-    def _spread(self) -> float:
-        """Return how far out the weights lie in an ellipse somewhat larger than the target."""
-        radius = _WIDE * _SIDE / _ZOOM / 2
-        return _step(self._colors.bins, self._histograms, *self._center, radius, _AGAINST)[2]
-
     def _take_in(self, frame: Frame, pose: Pose, rate: float) -> None:
         self._colors.learn(frame, pose.scaled(_ZOOM, _ZOOM), rate)
         target, surround = self._colors.table[TARGET], self._colors.table[SURROUND]
-        corrected = target * (_SOFT / (surround + _SOFT))
+        corrected = target * (_RARE / (surround + _RARE))
         np.sqrt(corrected / max(corrected.sum(), 1e-12), out=self._histograms[0])
         np.sqrt(surround, out=self._histograms[1])
 
 
 @jit
 def _climb(
-    bins: Floats, histograms: tuple[Floats, ...], radius: float, against: float, rule: Stopping
+    bins: Floats, histograms: tuple[Floats, ...], rule: Stopping
 ) -> tuple[float, float, float]:
     """Climb from the middle of a patch. Return x, y and the Bhattacharyya coefficient."""
     x = y = len(bins) / 2
     likeness = 0.0
     for _ in range(rule.max_iter):
-        dx, dy, _, likeness = _step(bins, histograms, x, y, radius, against)
-        x, y = x + dx * radius, y + dy * radius
+        dx, dy, _, likeness = _step(bins, histograms, x, y, _RADIUS)
+        x, y = x + dx * _RADIUS, y + dy * _RADIUS
         if at_rest(rule, dx * dx + dy * dy):
             break
     return x, y, likeness
@@ -99,7 +99,7 @@ def _climb(
 
 @jit
 def _step(
-    bins: Floats, histograms: tuple[Floats, ...], x: float, y: float, radius: float, against: float
+    bins: Floats, histograms: tuple[Floats, ...], x: float, y: float, radius: float
 ) -> tuple[float, float, float, float]:
     """Weigh the samples in a circle against the model.
 
@@ -109,7 +109,8 @@ def _step(
     side = len(bins)
     rows = range(int(max(y - radius, 0.0)), min(math.ceil(y + radius), side))
     first, end = int(max(x - radius, 0.0)), min(math.ceil(x + radius), side)
-    candidate[:] = 1e-12
+    for index in range(0, N_BINS, LANES):
+        store(candidate, index, splat(1e-12))
     votes = 1e-12
     for row in rows:
         slack = 1 - ((row + 0.5 - y) / radius) ** 2
@@ -131,15 +132,16 @@ def _step(
     if to_model <= 0:
         return 0.0, 0.0, 0.0, 0.0
 
-    balance = against * to_model / max(to_surround, 0.1 * to_model)
+    balance = to_model / max(to_surround, 0.1 * to_model)
     mass, sum_x, sum_y, sum_squared = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
     for row in rows:
         for column in range(first // LANES * LANES, end, LANES):
             dx, dy = (lane_numbers() + (column + 0.5 - x)) / radius, (row + 0.5 - y) / radius
             colors, squared = load(bins, row * side + column), dx * dx + dy * dy
             lead = maximum(gather(model, colors) - gather(surround, colors) * balance, 0.0)
-            # A colour seen only at the rim has almost no votes, and would get a huge weight.
-            weight = select(squared < 1.0, lead / sqrt(gather(candidate, colors) + 0.5), 0.0)
+            weight = select(
+                squared < 1.0, lead / sqrt(gather(candidate, colors) + _SPARE_VOTES), 0.0
+            )
             mass += weight
             sum_x += weight * dx
             sum_y += weight * dy

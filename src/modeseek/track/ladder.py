@@ -12,7 +12,7 @@ import numpy as np
 from modeseek.runtime.jit import jit
 from modeseek.runtime.vector import LANES, load, select, splat, store, total
 from modeseek.track import fourier
-from modeseek.track.features import CELLS, N_CHANNELS, N_DIRECTIONS, PIXELS, Describer
+from modeseek.track.features import CELLS, N_CHANNELS, N_DIRECTIONS, PIXELS, Describer, center
 from modeseek.track.frame import (
     Floats,
     Frame,
@@ -86,10 +86,11 @@ class Ladder:
 
     def _read(self, frame: Frame, pose: Pose) -> None:
         self._describer.describe(frame, pose, _pattern(), self._features)
+        center(self._features)
         self._features.take(_picks(), out=self._rungs, mode="clip")
 
-    def _transform(self, center: float) -> None:
-        fourier.fill_analysis(self._analysis, center, True, False)
+    def _transform(self, origin: float) -> None:
+        fourier.fill_analysis(self._analysis, origin, True, False)
         fourier.multiply(self._analysis, self._rungs, self._spectra)
 
 

@@ -64,6 +64,10 @@ class Pose(NamedTuple):
         u, v = across * width, down * height
         return x + u * cos - v * sin, y + u * sin + v * cos
 
+    def is_within(self, frame_width: float, frame_height: float) -> bool:
+        """Tell whether the box is in full view, or very nearly."""
+        return self.share_within(frame_width, frame_height) > 0.95
+
     def share_within(self, frame_width: float, frame_height: float) -> float:
         """Return how much of the box lies in a frame, from 0 to 1."""
         left, top, width, height = self.box()

@@ -4,8 +4,8 @@ The map is taken as constant over each pixel and the box cuts through pixels, so
 as they need to be.
 """
 
+import functools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,24 +18,14 @@ _TO_A_MODE = Stopping(tol=0.005, max_iter=20)
 _CROWN = 0.6  # A mode is the middle of what rises above this share of its height.
 
 
-class Moments(NamedTuple):
-    """The weight in a window, its centroid, and its covariance."""
-
-    mass: float
-    x: float
-    y: float
-    xx: float
-    xy: float
-    yy: float
-
-
 @jit
 def measure(
     weights: Floats, x: float, y: float, width: float, height: float, level: float
 ) -> tuple[float, float, float, float, float, float]:
-    """Return the `Moments` of whatever rises above `level` in a window centred on (x, y).
+    """Measure whatever rises above `level` in a window centred on (x, y).
 
-    The map's rows must be a whole number of vectors long.
+    Return its mass, the x and y of its centroid, and the xx, xy and yy of its covariance. The
+    map's rows must be a whole number of vectors long.
     """
     n_rows, n_columns = weights.shape
     first_row, end_row = int(max(y - height / 2, 0.0)), min(math.ceil(y + height / 2), n_rows)
@@ -96,6 +86,7 @@ def find_mode(weights: Floats, window: float) -> tuple[float, float, int]:
     return x / n_columns - 0.5, y / n_rows - 0.5, top
 
 
+@functools.lru_cache(maxsize=32)
 def moving_mean(side: int, share: float) -> Floats:
     """Return the symmetric matrix that averages `side` values over a window of a share of them."""
     places, width = np.arange(side, dtype=np.float32), max(share * side, 1.0)

@@ -1,0 +1,185 @@
+import csv
+import sys
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from modeseek.cli import main
+from modeseek.io.video import open_footage
+from modeseek.track.frame import aligned_zeros, grid_pattern, sample_colors
+from modeseek.track.pose import Pose
+from tests.track.clips import develop, film, overlap, paint, scene, walk
+
+BOXES = walk(30)
+FRAMES = film(BOXES)
+
+
+def write(
+    path, frames=FRAMES, *, codec="libx264", layout="yuv420p", times=None, rotation=0, tags=()
+):
+    """Write a video. `times` are in milliseconds, and `tags` are a colour space and range."""
+    options = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, 25)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt, stream.bit_rate = layout, 3_000_000
+        if times:
+            stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        if tags:
+            stream.codec_context.colorspace, stream.codec_context.color_range = tags
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+            if times:
+                frame.pts, frame.time_base = times[number], Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def track(source, *options, boxes=BOXES[:1]):
+    """Run the command, and return its rows as numbers."""
+    output = source.with_name("track.csv")
+    given = [word for box in boxes for word in ("--box", ",".join(map(str, box)))]
+    assert main(["track", str(source), *given, "-o", str(output), *map(str, options)]) == 0
+    with output.open() as file:
+        return [{name: float(cell) for name, cell in row.items()} for row in csv.DictReader(file)]
+
+
+def assert_followed(rows, boxes=BOXES):
+    found = [(row["x"], row["y"], row["width"], row["height"]) for row in rows]
+    assert min(overlap(*pair) for pair in zip(found, boxes, strict=True)) > 0.75
+    assert not any(row["lost"] for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "layout"),
+    [
+        ("clip.mp4", "libx264", "yuv420p"),
+        ("deep.mov", "libx264", "yuv420p10le"),
+        ("clip.avi", "mjpeg", "yuvj422p"),
+        ("clip.ts", "mpeg2video", "yuv420p"),
+        ("a: b.mkv", "ffv1", "gray"),
+    ],
+)
+def test_formats(tmp_path, capsys, name, codec, layout):
+    frames = film(BOXES, (250, 220, 90))
+    rows = track(write(tmp_path / name, frames, codec=codec, layout=layout))
+    assert_followed(rows)
+    assert [row["frame"] for row in rows] == list(range(30))
+    assert [row["time"] for row in rows] == pytest.approx(np.arange(30) / 25)
+    assert "warning" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("tags", [(), (1, 1), (5, 2), (9, 1)])
+def test_colors_read_from_the_planes_match_the_converted_frame(tmp_path, tags):
+    video = write(tmp_path / "clip.mp4", [np.full((32, 32, 3), (190, 80, 50), np.uint8)], tags=tags)
+    colors = aligned_zeros(3, 16, 16)
+    with open_footage(video) as footage:
+        (shot,) = footage.shots(0)
+        sample_colors(shot.view, Pose(16.0, 16.0, 32.0, 32.0), grid_pattern(16), colors)
+        assert colors[:, 8, 8] == pytest.approx(shot.rgb()[16, 16], abs=3)
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_phone_rotation(tmp_path, turns):
+    stored = [np.rot90(frame, -turns) for frame in FRAMES]
+    assert_followed(track(write(tmp_path / "phone.mp4", stored, rotation=90 * turns)))
+
+
+@pytest.mark.parametrize("ending", [".mp4", ".webm"])
+def test_odd_sizes_and_uneven_times_reach_the_annotated_video(tmp_path, capsys, ending):
+    times = np.cumsum([0] + [20, 70, 33] * 10)[:30].tolist()
+    video = write(tmp_path / "odd.mkv", [f[:177, :315] for f in FRAMES], codec="ffv1", times=times)
+    annotated = tmp_path / f"seen{ending}"
+    rows = track(video, "--annotated", annotated)
+    assert_followed(rows)
+    assert [1000 * row["time"] for row in rows] == pytest.approx(times)
+    assert "warning" not in capsys.readouterr().err
+    with av.open(str(annotated)) as container:
+        frames = list(container.decode(video=0))
+    assert [1000 * frame.time for frame in frames] == pytest.approx(times)
+    last, row = frames[-1].to_ndarray(format="rgb24"), rows[-1]
+    assert last.shape == (178, 316, 3)
+    left_edge = last[int(row["y"] + 15), int(row["x"]) - 1 : int(row["x"]) + 3]
+    assert left_edge[:, 1].max() > 180
+
+
+def test_a_folder_in_natural_order_from_a_later_frame(tmp_path):
+    folder = tmp_path / "frames"
+    folder.mkdir()
+    for number, frame in enumerate(FRAMES):
+        Image.fromarray(frame).save(folder / (f"f{number}.png" if number % 2 else f"F{number}.PNG"))
+    (folder / "notes.txt").write_text("not a frame")
+    (folder / "._f1.png").write_text("not a frame")
+    rows = track(folder, "--start", 5, "--fps", 10, boxes=BOXES[5:6])
+    assert_followed(rows, BOXES[5:])
+    assert (rows[0]["frame"], rows[0]["time"]) == (5, 0.5)
+
+
+def test_several_targets(tmp_path):
+    others = [(-8 + 3 * step, 130, 30, 24) for step in range(30)]
+    pairs = zip(BOXES, others, strict=True)
+    frames = [develop(paint(paint(scene(), a), b, (40, 60, 220)), 0) for a, b in pairs]
+    rows = track(write(tmp_path / "two.mp4", frames), boxes=[BOXES[0], others[0]])
+    assert [row["target"] for row in rows] == [0, 1] * 30
+    assert_followed(rows[::2])
+    assert_followed(rows[-9::2], others[-5:])
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("cut.mp4", "libx264"), ("cut.mkv", "libx264"), ("cut.avi", "mpeg4")]
+)
+def test_a_truncated_video_keeps_its_rows_and_says_where_it_ended(tmp_path, capsys, name, codec):
+    video = write(tmp_path / name, codec=codec)
+    video.write_bytes(video.read_bytes()[: video.stat().st_size * 2 // 3])
+    rows = track(video)
+    assert 5 < len(rows) < 30
+    assert_followed(rows[:5], BOXES[:5])
+    assert f"The track ends at frame {len(rows) - 1} " in capsys.readouterr().err
+
+
+def test_rows_go_to_standard_output_by_default(tmp_path, capsys):
+    assert main(["track", str(write(tmp_path / "clip.mp4")), "--box", "40,50,30,30", "-q"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[:2] == [
+        "frame,time,target,x,y,width,height,angle,confidence,lost",
+        "0,0.000000,0,40.00,50.00,30.00,30.00,0.0,1.000,0",
+    ]
+    assert len(lines) == 31
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("clip.mp4 --box 1,2,3", "four numbers"),
+        ("clip.mp4 --box 900,2,30,30 --annotated seen.mp4", "outside the frame"),
+        ("clip.mp4 --box 1,2,30,30 --start 99", "ends before frame 99"),
+        ("clip.mp4 --box 1,2,30,30 --annotated clip.mp4", "also an input"),
+        ("clip.mp4 --box 1,2,30,30 --annotated seen.txt", "must end in"),
+        ("gone.mp4 --box 1,2,30,30", "no such file"),
+        ("text.mp4 --box 1,2,30,30", "not a video"),
+        (". --box 1,2,30,30", "no images"),
+    ],
+)
+def test_a_failure_names_its_cause_and_changes_no_file(
+    tmp_path, monkeypatch, capsys, words, message
+):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "clip.mp4", FRAMES[:3])
+    (tmp_path / "text.mp4").write_text("no video here")
+    (tmp_path / "track.csv").write_text("earlier work")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert main(["track", *words.split(), "-o", "track.csv"]) == 1
+    assert message in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "av", None)
+    assert main(["track", str(tmp_path / "clip.mp4"), "--box", "1,2,30,30"]) == 1
+    assert "pip install" in capsys.readouterr().err
