@@ -128,7 +128,7 @@ def trackers(data: Path) -> Table:
 
 
 def _variants(clip: Clip, seed: int) -> Iterator[Clip]:
-    """Yield a clip from a box that is off by up to 8%, from a third of the way in, and backwards."""
+    """Yield a clip from a box up to 8% off, from a third of the way in, and backwards."""
     frames, truth, box = clip
     random = np.random.default_rng(seed)
     center = box[:2] + box[2:] * (0.5 + random.uniform(-0.08, 0.08, 2))

@@ -63,7 +63,7 @@ def filter_step(mean, penalties, wanted, stiffness, near):
 
 
 def bhattacharyya_step(bins, model, surround, x, y, radius, spare_votes):
-    """Return the weighted means of dx, dy and dx² + dy² in a circle, and its likeness to `model`."""
+    """Return the weighted means of dx, dy and dx² + dy² in a circle, and its likeness."""
     dy, dx = (np.indices(bins.shape) + 0.5 - np.reshape((y, x), (2, 1, 1))) / radius
     inside = dx**2 + dy**2 < 1
     colors, dx, dy = bins[inside].astype(int), dx[inside], dy[inside]

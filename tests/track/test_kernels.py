@@ -140,7 +140,9 @@ def test_the_ladder_measures_a_change_of_size(scale):
     boxes = pose.box(), pose.scaled(scale, scale).box()
     first, second = film(boxes, texture=lambda u, v: 30 * np.sin(5 * u) * np.cos(4 * v))
     ladder = Ladder(features.Describer(), view_array(first), pose)
-    assert ladder.measure(view_array(second), pose) == pytest.approx(scale, abs=0.005 + abs(scale - 1) / 3)
+    assert ladder.measure(view_array(second), pose) == pytest.approx(
+        scale, abs=0.005 + abs(scale - 1) / 3
+    )
 
 
 @seeds

@@ -71,10 +71,10 @@ class Tracker:
     box : (x, y, width, height)
         The target in that frame, in pixels from the top left corner. Part of it may lie outside.
     method : {"fused", "backprojection", "camshift", "kernel", "ensemble"}, default "fused"
-        What to know the target by. "fused" uses its colours and its shape, and is the most accurate.
-        "backprojection" uses colours alone, keeps the box's size, and is the fastest. "camshift"
-        adds size and angle to that. "kernel" compares whole colour histograms, and "ensemble"
-        classifies pixels by colour and texture.
+        What to know the target by. "fused" uses its colours and its shape, and is the most
+        accurate. "backprojection" uses colours alone, keeps the box's size, and is the fastest.
+        "camshift" adds size and angle to that. "kernel" compares whole colour histograms, and
+        "ensemble" classifies pixels by colour and texture.
 
     Attributes
     ----------

@@ -9,8 +9,8 @@ from modeseek.track.pose import Pose
 class Appearance(Protocol):
     """A model of how a target looks.
 
-    In a frame where the target is seen, the loop calls `locate`, `adapt` and perhaps `learn`, in that
-    order and each on the last one's result. So each may reuse what the one before has read.
+    In a frame where the target is seen, the loop calls `locate`, `adapt` and perhaps `learn`, in
+    that order and each on the last one's result. So each may reuse what the one before has read.
     """
 
     lost_below: float

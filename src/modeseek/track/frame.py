@@ -1,6 +1,6 @@
 """Reading fixed-size patches out of a frame, wherever and however its pixels lie in memory.
 
-No frame is copied or converted as a whole, so the work depends on neither its size nor the target's.
+No frame is copied or converted as a whole, so the work does not grow with it or with the target.
 """
 
 import functools
@@ -30,8 +30,8 @@ _GRAY = _RGB[[0, 0, 0]]
 class Frame(NamedTuple):
     """A view of a picture. A pixel's RGB colour is ``mix @ (a, b, c, 1)``.
 
-    The values a, b and c are successive bytes of `pixels`; but if the frame is `subsampled`, b and c
-    come from the two `chroma` planes, at half the resolution.
+    The values a, b and c are successive bytes of `pixels`; but if the frame is `subsampled`, b and
+    c come from the two `chroma` planes, at half the resolution.
     """
 
     pixels: Plane
@@ -119,7 +119,7 @@ def centered_steps(count: int) -> NDArray[np.float64]:
 
 @functools.cache
 def grid_pattern(side: int) -> Floats:
-    """Return the places of a square grid of samples, as shares of a region's size from its centre."""
+    """Return the places of a square grid, as shares of a region's size from its centre."""
     return aligned_copy(np.array(np.meshgrid(centered_steps(side), centered_steps(side))))
 
 
@@ -139,7 +139,7 @@ def place(region: Pose, axes: Any, pattern: Floats, index: int) -> tuple[Vector,
 
 
 @jit(inline=True)
-def clip(values: Vector, highest: float) -> Vector:
+def clip(values: Vector, highest: float | np.float32) -> Vector:
     """Keep values between 0 and `highest`."""
     return minimum(maximum(values, 0.0), highest)
 

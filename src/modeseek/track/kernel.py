@@ -1,8 +1,8 @@
 """Kernel tracking: mean shift on the Bhattacharyya coefficient of two colour histograms.
 
-This is the tracker of Comaniciu, Ramesh and Meer (2003). As Ning et al. (2012) do, it plays down the
-background's colours in the model alone. The pixels' weights and the step in size follow Vojíř,
-Noskova and Matas (2014).
+This is the tracker of Comaniciu, Ramesh and Meer (2003). As Ning et al. (2012) do, it plays down
+the background's colours in the model alone. The pixels' weights and the step in size follow
+Vojíř, Noskova and Matas (2014).
 """
 
 import math

@@ -54,7 +54,7 @@ def fit_ellipse(weights: np.ndarray, peak: float, pose: Pose) -> tuple[Pose, flo
 
 
 def _crop(weights: np.ndarray, peak: float, region: Pose) -> tuple[Floats, Floats, int, int]:
-    """Copy a region for `measure`. Return that, the part of it that is not padding, and its corner."""
+    """Copy a region for `measure`. Return that, the same without padding, and its corner."""
     x, y, width, height = region.box()
     left, top = max(math.floor(x), 0), max(math.floor(y), 0)
     part = weights[top : math.ceil(y + height), left : math.ceil(x + width)]
