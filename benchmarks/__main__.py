@@ -7,7 +7,16 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 # Each job is a module whose TABLES are functions from the data folder to a Table.
-JOBS = ("clustering", "automatic", "variants", "images", "segmentation", "tracking")
+JOBS = (
+    "clustering",
+    "automatic",
+    "variants",
+    "images",
+    "segmentation",
+    "tracking",
+    "rasters",
+    "large_points",
+)
 
 
 def main() -> None:

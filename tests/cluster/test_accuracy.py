@@ -20,9 +20,7 @@ def test_exact_matches_the_reference(kernel, n_dims, radius):
     centers, labels = reference.mean_shift(points, bandwidth, kernel, weights)
     modes = find_modes(points, bandwidth, kernel=kernel, sample_weight=weights, exact=True)
     np.testing.assert_array_equal(modes.labels, labels)
-    # A nudged flat window may find a slightly higher resting place nearby.
-    tolerance = 0.05 if kernel == "flat" else 1e-3
-    np.testing.assert_allclose(modes.centers, centers, atol=tolerance * bandwidth)
+    np.testing.assert_allclose(modes.centers, centers, atol=1e-3 * bandwidth)
     np.testing.assert_allclose(modes.weight, np.bincount(labels, weights))
 
 

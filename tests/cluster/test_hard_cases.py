@@ -28,7 +28,7 @@ def test_a_point_belongs_to_the_mode_it_climbs_to_not_the_nearest(exact):
 @pytest.mark.parametrize("n_points", [300, 50_000])
 def test_predict_repeats_the_labels_noise_included(exact, n_points):
     points = blobs(n_points, 2, 6)[0]
-    model = MeanShift(1.0, min_cluster_size=n_points / 6.5, exact=exact).fit(points)
+    model = MeanShift(1.0, min_cluster_size=n_points / 10, exact=exact).fit(points)
     assert {-1, 0} <= set(model.labels_)
     np.testing.assert_array_equal(model.predict(points), model.labels_)
 

@@ -34,6 +34,6 @@ def test_quasi_newton_steps_reach_the_same_mode_sooner_on_a_broad_peak(kernel, s
     points = np.random.default_rng(0).normal(size=(20_000, 2)) * scale
     slope = slope_of(points, kernel, tol=1e-5)
     plain = climb_alone(slope, points[:100], Pool())
-    quick = climb_alone(replace(slope, accelerate=True), points[:100], Pool())
+    quick = climb_alone(replace(slope, plain_steps=0), points[:100], Pool())
     np.testing.assert_allclose(quick.positions, plain.positions, atol=1e-3)
     assert quick.steps.sum() < plain.steps.sum() / 2

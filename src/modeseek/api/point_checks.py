@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from modeseek.core.arrays import Floats
 from modeseek.core.geometry import MetricName
+from modeseek.core.kernels import KERNELS
 from modeseek.core.stopping import Stopping
 
 
@@ -114,6 +115,13 @@ def _check_widths(values: Floats, shapes: list[Any], matrices: bool, name: str) 
             or np.linalg.eigvalsh(correlations).min() < 1e-13
         ):
             raise ValueError(f"A {name} matrix must be symmetric and positive definite.")
+
+
+def check_kernel(kernel: str, *, by_rule: bool) -> str:
+    """Return a kernel's name, with "auto" settled by whether a rule chooses the bandwidth."""
+    if check_choice(kernel, ("auto", *KERNELS), "kernel") != "auto":
+        return kernel
+    return "gaussian" if by_rule else "flat"
 
 
 def check_stopping(tol: float, max_iter: int) -> Stopping:

@@ -138,7 +138,8 @@ def find_modes(
     search : {"auto", "tree", "blocked", "lsh"}, default "auto"
         How neighbours are found. Only ``"lsh"`` (hashing, for many dimensions) is approximate.
     accelerate : bool, default False
-        Take quasi-Newton steps all the way up a smooth kernel's density, and not only at the top.
+        Take quasi-Newton steps all the way up a smooth kernel's density, and not only at the top
+        and along ridges.
         Climbs are shorter, but a point near a border may end in the next basin.
     keep_paths : bool, default False
         Record the climb from each start, or from each point if there are no `starts`.
@@ -200,7 +201,7 @@ def fit_modes(X: ArrayLike, **options: Any) -> tuple[Modes, Model]:
         log_density=model.normalize(found.heads.log_heights),
         weight=found.weights,
         converged=found.heads.converged,
-        bandwidth=scale.bandwidth if scale.bandwidth.ndim else float(scale.bandwidth),
+        bandwidth=scale.reported_bandwidth,
         kernel=kernel,
         n_iter=found.n_iter,
         paths=paths,
@@ -209,10 +210,8 @@ def fit_modes(X: ArrayLike, **options: Any) -> tuple[Modes, Model]:
 
 
 def _read_options(options: dict[str, Any]) -> tuple[str, Settings, SizeRule]:
-    kernel = checks.check_choice(options["kernel"], ("auto", *KERNELS), "kernel")
-    if kernel == "auto":
-        by_rule = isinstance(options["bandwidth"], str) and options["sample_bandwidth"] is None
-        kernel = "gaussian" if by_rule else "flat"
+    by_rule = isinstance(options["bandwidth"], str) and options["sample_bandwidth"] is None
+    kernel = checks.check_kernel(options["kernel"], by_rule=by_rule)
     search = checks.check_choice(options["search"], get_args(SearchName), "search")
     if options["exact"] and search == "lsh":
         raise ValueError("search='lsh' is approximate, so it cannot be used with exact=True.")

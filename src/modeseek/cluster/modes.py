@@ -12,7 +12,9 @@ from modeseek.core.kernels import FLAT
 from modeseek.core.merge import MERGE_RADIUS, absorb
 from modeseek.runtime.pool import Pool
 
-_NUDGE = 0.01
+# A smooth kernel must be pushed off a saddle. A flat one only stalls on a sample that is exactly on
+# its rim, and a longer push would cost it true modes.
+_SMOOTH_NUDGE, _FLAT_NUDGE = 1e-2, 1e-4
 _POLISH = 0.01  # Of the tolerance.
 # A window whose mass is this close about its centre holds one place, and that is no saddle.
 _LONE_SPREAD = 1e-6
@@ -67,30 +69,25 @@ def find_peaks(ends: Ends, slope: Slope, pool: Pool) -> tuple[Peaks, Indices]:
     peaks = Peaks(ends.positions[survivors], ends.log_heights[survivors], ends.converged[survivors])
     doubtful = np.flatnonzero(peaks.converged & (ends.spreads[survivors] > _LONE_SPREAD))
     if len(doubtful):
-        settled = _settle(peaks.positions[doubtful], peaks.log_heights[doubtful], slope, pool)
+        settled = _settle(peaks.positions[doubtful], slope, pool)
         peaks.positions[doubtful], peaks.log_heights[doubtful] = settled
     # Rounding lets heights that are equal on paper tie.
     survivors, merged = _merge(peaks.positions, peaks.log_heights.round(9), slope.density, pool)
     return peaks.rows(survivors), np.append(merged, -1)[modes]
 
 
-def _settle(
-    positions: Floats, log_heights: Floats, slope: Slope, pool: Pool
-) -> tuple[Floats, Floats]:
+def _settle(positions: Floats, slope: Slope, pool: Pool) -> tuple[Floats, Floats]:
     """Climb again from either side, which slides off a saddle and polishes a mode."""
     n_modes, n_dims = positions.shape
     smooth = slope.density.kernel != FLAT
-    if smooth and not slope.stopping.is_tight:
+    if not slope.stopping.is_tight:
         tol = max(slope.stopping.tol * _POLISH, 2e-6)
-        slope = replace(slope, stopping=slope.stopping._replace(tol=tol), accelerate=True)
+        slope = replace(slope, stopping=slope.stopping._replace(tol=tol), plain_steps=0)
     # A direction in general position: square to no saddle's way out that data would have.
     nudge = np.cos(1 + np.arange(n_dims) ** 2 * 2.4)
-    nudge *= _NUDGE / np.linalg.norm(nudge)
+    nudge *= (_SMOOTH_NUDGE if smooth else _FLAT_NUDGE) / np.linalg.norm(nudge)
     again = climb_alone(slope, np.concatenate([positions + nudge, positions - nudge]), pool)
     heights = again.log_heights.reshape(2, n_modes)
     best = heights.argmax(axis=0) * n_modes + np.arange(n_modes)
-    # A flat window rests exactly, so it keeps its place unless another is higher.
-    better = heights.max(axis=0) > (-np.inf if smooth else log_heights + 1e-6)
-    positions = np.where(better[:, None], again.positions[best], positions)
-    final = slope.step(positions, pool, precise=True)
+    final = slope.step(again.positions[best], pool, precise=True)
     return final.means, final.log_heights

@@ -70,7 +70,7 @@ def _families(basins: Basins, scale: Scale, chosen_starts: bool) -> Indices:
 
 
 def trace_paths(slope: Slope, starts: Floats, pool: Pool) -> tuple[Floats, Indices]:
-    """Climb alone from each start. Return the positions, path after path, and each path's length."""
+    """Climb alone from each start. Return the paths' positions, end to end, and lengths."""
     owners, positions = [np.arange(len(starts))], [starts]
 
     def watch(moved: Indices, targets: Floats) -> None:

@@ -27,6 +27,11 @@ class Scale(NamedTuple):
     bandwidth: Floats  # In the user's terms.
     grouping: Grouping | None = None
 
+    @property
+    def reported_bandwidth(self) -> float | Floats:
+        """The bandwidth, as a plain number if it is one."""
+        return self.bandwidth if self.bandwidth.ndim else float(self.bandwidth)
+
 
 def scale_by_number(
     points: Floats, weights: Floats, bandwidth: Floats, metric: str, kernel: int, pool: Pool

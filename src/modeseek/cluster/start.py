@@ -15,8 +15,8 @@ from modeseek.runtime.pool import Pool
 # Samples share a cell of this side, in bandwidths, by dimension. A window then spans thousands of
 # cells, and a step is off by about the default tolerance. In more dimensions cells hold one each.
 _SIDES = {1: 1 / 512, 2: 1 / 32, 3: 1 / 16, 4: 1 / 8}
-# A Gaussian is smooth enough for larger cells: these take 0.3% off its width.
-_GAUSSIAN_STRETCH, _GAUSSIAN_SIDE = 2, 1 / 4
+# A Gaussian is smooth enough for larger cells: these take 1% off its width.
+_GAUSSIAN_STRETCH, _GAUSSIAN_SIDE = 2, 1 / 2
 _FEWEST_FOR_CELLS, _FEWEST_FOR_GAUSSIAN_CELLS = 1 << 15, 1 << 11
 # Cells move samples a little, which is only worth it if they leave this share or less.
 _WORTHWHILE = 0.4

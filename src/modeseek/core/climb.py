@@ -4,6 +4,7 @@ All climbs take a step together. One that enters a small cell that another has p
 only retrace it, so it stops there and shares the other's end.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 from modeseek.core.arrays import Flags, Floats, Indices
 from modeseek.core.cells import Keys, KeyTable, cell_key, find_slot
 from modeseek.core.density import Density, Shifts
+from modeseek.core.kernels import FLAT
 from modeseek.core.quasi_newton import leap, new_memory
 from modeseek.core.stopping import Stopping, at_rest
 from modeseek.core.walk import squared_distance
@@ -64,7 +66,7 @@ class Slope:
     density: Density
     stopping: Stopping
     sphere_radius: float = 0.0  # If not 0, climbs keep to this sphere about the origin.
-    accelerate: bool = False
+    plain_steps: float = math.inf  # After these, a smooth kernel's climbs take quasi-Newton steps.
 
     def step(self, positions: Floats, pool: Pool, *, precise: bool = False) -> Shifts:
         """Take one plain step from each position."""
@@ -105,14 +107,15 @@ class Climber:
         if self._trail_length > _LONGEST_TRAIL:
             trail, self._trail_length = KeyTable(), 0
             self._trail = trail
-        memory = new_memory(starts) if slope.accelerate else None
+        memory = None
         active, positions, step = np.arange(len(starts)), starts.copy(), 0
 
         while len(active):
             step += 1
             shifts = slope.step(positions, self._pool)
             targets = shifts.means
-            if memory:
+            if step > slope.plain_steps and slope.density.kernel != FLAT:
+                memory = memory or new_memory(starts)
                 targets = np.empty_like(positions)
                 leap(memory, active, positions, shifts, targets)
             if watch:

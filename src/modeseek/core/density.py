@@ -14,8 +14,8 @@ from modeseek.core.tree import Tree, build_tree
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 
-# A Gaussian has no rim. What is left out of a sum is about this share of it, by `exact`.
-_NEGLIGIBLE = {False: 1e-4, True: 1e-8}
+# A Gaussian has no rim. What is left out of a sum is at most this share of it, by `exact`.
+_NEGLIGIBLE = {False: 3e-4, True: 1e-8}
 # Below this share of the lightest sample's peak, a Gaussian sum is taken again with more care.
 _FAINT = 0.05
 _LIGHTEST = 1e-280
@@ -64,7 +64,6 @@ class Density(abc.ABC):
 
     def __init__(self, samples: Samples, kernel: int, exact: bool, pool: Pool) -> None:
         self.samples, self.kernel, self.exact = samples, kernel, exact
-        self.negligible = _NEGLIGIBLE[exact]
         self.widest, self.narrowest, log_volumes = _measure_bandwidths(samples)
         if self.widest is None:
             heaviest = samples.weights.max()
@@ -77,7 +76,7 @@ class Density(abc.ABC):
         np.maximum(self.pulls, _LIGHTEST, out=self.pulls)
         self.reach = 1.0
         if kernel == GAUSSIAN:
-            self.reach = 2 * math.log(self.pulls.sum() / self.lightest / self.negligible)
+            self.reach = 2 * math.log(self.pulls.sum() / self.lightest / _NEGLIGIBLE[exact])
         self._prepare(pool)
 
     def shift(self, positions: Floats, pool: Pool, *, precise: bool = False) -> Shifts:

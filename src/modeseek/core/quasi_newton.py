@@ -58,9 +58,14 @@ def leap(
             along += move * step
             change_step += change * step
             change_change += change * change
-        memory.leapt[climb] = curvature > 0
-        alpha = along / curvature if curvature > 0 else 0.0
-        beta = (change_step - alpha * change_change) / curvature if curvature > 0 else 0.0
+        # Where the slope is steepening there is no top to aim at, so repeat the last move as well.
+        alpha, beta = 0.0, -1.0 if along > 0 else 0.0
+        if curvature > 0:
+            alpha = along / curvature
+            beta = (change_step - alpha * change_change) / curvature
+        if memory.log_heights[climb] == -np.inf:
+            alpha = beta = 0.0
+        memory.leapt[climb] = alpha != 0 or beta != 0
 
         squared_length = 0.0
         for axis in range(n_dims):

@@ -13,8 +13,8 @@ from modeseek.runtime.vector import LANES, Vector, bits, load, maximum, select, 
 
 # A float32 squared distance within a block that is not wide is right to this share.
 ROUNDING = 1e-5
-# What float64 rounding may add to a squared distance that is exactly on the rim.
-TIE = 1e-12
+# A sample this close to the rim counts as on it, since the window's own place is no surer.
+TIE = 1e-6
 
 
 class Walk(NamedTuple):
@@ -47,8 +47,8 @@ def find_leaves(
 ) -> tuple[int, int]:
     """List the leaves that may hold a sample within squared distance `reach`.
 
-    With `take_whole`, a child that lies wholly within reach is not entered, and its parent is listed
-    instead. Returns the number of leaves and of nodes.
+    With `take_whole`, a child that lies wholly within reach is not entered, and its parent is
+    listed instead. Returns the number of leaves and of nodes.
     """
     n_dims, nodes = len(point), tree.nodes
     n_leaves = n_nodes = 0

@@ -16,6 +16,7 @@ from array_api_compat import array_namespace, device
 from modeseek.core.arrays import Floats
 from modeseek.core.density import Density, Shifts
 from modeseek.core.kernels import FLAT, GAUSSIAN, window
+from modeseek.core.walk import TIE
 from modeseek.runtime.blas import serial_blas
 from modeseek.runtime.pool import Pool
 
@@ -82,7 +83,7 @@ class Blocks:
     def sum(self, kernel: int, positions: Array, floors: Array, reach: float) -> Sums:
         """Sum the windows at float64 positions, taking a floor off each squared distance."""
         xp = self._xp
-        limits = self._radii + xp.sqrt(reach + floors)[:, None]
+        limits = self._radii + xp.sqrt(reach + floors + TIE)[:, None]
         reached = _least_squared_distances(positions, self._origins) <= limits * limits
         sums = Sums(xp.zeros_like(positions), xp.zeros_like(floors), xp.zeros_like(floors))
         for index in map(int, xp.nonzero(xp.any(reached, axis=0))[0]):
@@ -91,11 +92,9 @@ class Blocks:
             squares, ones = xp.vecdot(offsets, offsets), xp.ones_like(floors[rows])
             dtype = block.terms.dtype
             # Taking off the rounding error keeps samples that are exactly on the rim inside.
-            slack = 4 * xp.finfo(dtype).eps * (squares + block.radius**2) * (kernel == FLAT)
-            u = (
-                self._join(-2 * offsets, squares - floors[rows] - slack, ones, dtype)
-                @ block.terms.T
-            )
+            slack = 4 * float(xp.finfo(dtype).eps) * (squares + block.radius**2) + TIE
+            lowered = squares - (slack if kernel == FLAT else floors[rows])
+            u = self._join(-2 * offsets, lowered, ones, dtype) @ block.terms.T
             if kernel == GAUSSIAN:  # Denormal numbers are slow.
                 u = xp.clip(u, -50.0, 100.0 if dtype == xp.float32 else 1400.0)
             totals = xp.astype((window(kernel, u) * block.weights) @ block.terms, xp.float64)

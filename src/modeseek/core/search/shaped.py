@@ -4,7 +4,8 @@ import numpy as np
 
 from modeseek.core.arrays import Floats
 from modeseek.core.density import Density, Shifts, record
-from modeseek.core.kernels import profile, window
+from modeseek.core.kernels import profile
+from modeseek.core.search.sums import weigh
 from modeseek.core.tree import Tree
 from modeseek.core.walk import TIE, Walk, find_leaves, leaf_rows, new_walk, squared_distance
 from modeseek.runtime.jit import jit
@@ -50,7 +51,7 @@ def _sum_shapes(
     forces, stiffness, force = sums
     _, n_dims, n_columns = inverses.shape
     for row in range(len(positions)):
-        position, limit = positions[row], (reach + floors[row]) * (1 + TIE)
+        position, limit = positions[row], (reach + floors[row]) * (1 + 2 * TIE)
         height = mass = moment = 0.0
         for k in range(find_leaves(tree, position, limit, False, walk)[0]):
             for i in leaf_rows(tree, walk.leaves[k]):
@@ -67,7 +68,7 @@ def _sum_shapes(
                     u += force[axis] * (point[axis] - position[axis])
                 # A pull includes the steepness, which here comes from the inverse instead.
                 share = tree.weights[sample] / tree.sharpness[sample]
-                share *= window(kernel, max(u * (1 - TIE) - floors[row], -1000.0))
+                share *= weigh(kernel, u, floors[row])
                 height += profile(kernel, u, share)
                 mass += share
                 moment += share * u

@@ -2,12 +2,18 @@
 
 from modeseek.core.arrays import Floats
 from modeseek.core.density import Shifts, record
-from modeseek.core.kernels import profile, window
+from modeseek.core.kernels import FLAT, profile, window
 from modeseek.core.walk import TIE, squared_distance
 from modeseek.runtime.jit import jit
 
 # A running total is a mass-weighted offset for each axis, and then these.
 HEIGHT, MASS, MOMENT = range(3)
+
+
+@jit(inline=True)
+def weigh(kernel: int, u: float, floor: float) -> float:
+    """Return the window at squared distance `u`, with the floor taken off and the rim included."""
+    return window(kernel, u - TIE if kernel == FLAT else max(u - floor, -1000.0))
 
 
 @jit(inline=True)
@@ -23,7 +29,7 @@ def add_sample(
     """Add one sample's share to the running totals of the window at `position`."""
     n_dims = len(position)
     u = squared_distance(sample, position) * sharpness
-    mass = pull * window(kernel, max(u * (1 - TIE) - floor, -1000.0))
+    mass = pull * weigh(kernel, u, floor)
     if mass > 0:
         for axis in range(n_dims):
             totals[axis] += mass * (sample[axis] - position[axis])

@@ -14,7 +14,7 @@ from modeseek.core.arrays import Floats
 from modeseek.core.density import Density, Shifts
 from modeseek.core.kernels import FLAT, GAUSSIAN, profile, window
 from modeseek.core.search.sums import HEIGHT, MASS, MOMENT, add_sample, finish
-from modeseek.core.tree import LEAF, SHARPNESS, VARIANCE, WEIGHT, WIDE, Tree
+from modeseek.core.tree import SHARPNESS, VARIANCE, WEIGHT, WIDE, Tree
 from modeseek.core.walk import (
     ROUNDING,
     Walk,
@@ -37,7 +37,7 @@ _GAUSSIAN_END = 100.0
 class _Job(NamedTuple):
     kernel: int
     reach: float
-    negligible: float
+    lightest: float
     precise: bool
     totals: Floats
     lane_totals: NDArray[np.float32]  # The same totals, with a vector for each.
@@ -54,7 +54,7 @@ class TreeDensity(Density):
     def _sum(self, positions: Floats, floors: Floats, precise: bool, shifts: Shifts) -> None:
         n_totals = positions.shape[1] + 3
         totals, lane_totals = np.zeros(n_totals), np.zeros(n_totals * LANES, np.float32)
-        job = _Job(self.kernel, self.reach, self.negligible, precise, totals, lane_totals)
+        job = _Job(self.kernel, self.reach, self.lightest, precise, totals, lane_totals)
         _sum_over_tree(self.tree, job, new_walk(self.tree), positions, floors, shifts)
 
 
@@ -94,8 +94,7 @@ def _sum_window(tree: Tree, job: _Job, walk: Walk, position: Floats, floor: floa
         if job.kernel != GAUSSIAN:
             break
         mass = job.totals[mass_index] + total(load(job.lane_totals, mass_index * LANES))
-        # No sample pulls harder than 1, so no leaf harder than LEAF.
-        nearest, farthest = farthest, floor + 2 * np.log(LEAF / (job.negligible * mass))
+        nearest, farthest = farthest, floor + job.reach - 2 * np.log(mass / job.lightest)
 
     for k in range(len(job.totals)):
         job.totals[k] += total(load(job.lane_totals, k * LANES))
