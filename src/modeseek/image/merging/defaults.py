@@ -9,7 +9,7 @@ from modeseek.core.kernels import FLAT, spread
 from modeseek.image.bandwidths import Bandwidths, choose_range_bandwidth, choose_spatial_bandwidth
 from modeseek.image.prepared import PreparedImage
 
-_SPATIAL_SHARE, _RANGE_SHARE = 0.5, 0.6
+_SPATIAL_SHARE, _RANGE_SHARE = 0.5, 0.4
 _CLEAN_SHARE = 0.02  # Of a band's extent.
 _N_LINES = 48
 
