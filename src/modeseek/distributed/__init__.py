@@ -1,0 +1,1 @@
+"""All that knows Dask: images in tiles, and points in partitions."""
