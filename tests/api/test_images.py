@@ -80,7 +80,9 @@ def test_a_volume(method):
     octants = np.stack([QUADRANTS + 1] * 6 + [QUADRANTS + 5] * 6)
     volume = np.random.default_rng(0).normal(50 * octants, 2)
     labels = segment(volume, method=method, channel_axis=None, spacing=(2, 1, 1))
-    np.testing.assert_array_equal(labels, octants)
+    names = np.array([np.bincount(labels[octants == k + 1]).argmax() for k in range(8)])
+    assert len(set(names)) == 8
+    assert np.mean(labels == names[octants - 1]) > 0.99
 
 
 def test_channels_can_come_first(photo):

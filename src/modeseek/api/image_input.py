@@ -63,8 +63,8 @@ def read_image(
         )
 
     masks = [] if mask is None else [_read_mask(mask, shape)]
-    if np.ma.is_masked(image):
-        masks.append(~_channels_last(np.ma.getmaskarray(image), axis).any(axis=-1))
+    if isinstance(image, np.ma.MaskedArray):
+        masks.append(np.all(~_channels_last(np.ma.getmaskarray(image), axis), axis=-1))
     space = _settle_color_space(color_space, pixels)
     if space and n_bands == 4:
         n_bands = 3

@@ -86,10 +86,11 @@ def run_classic(
     least_support = whole_number("min_support", min_support or 0, 0)
     image = source.prepared(pool)
     bandwidths = window.bandwidths(image)
+    confidence = None
     if np.ndim(edges) or edges not in (True, False, None):
         confidence = _read_confidence(edges, image)
-    else:
-        confidence = edge_confidence(image, bandwidths.range) if edges else None
+    elif edges:
+        confidence = edge_confidence(image, bandwidths.range)
     if not image.valid.any():
         return np.zeros(image.shape, np.int32)
     return segment_classic(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modeseek.core.arrays import Floats
+from modeseek.core.arrays import Flags, Floats
 from modeseek.core.merge import MERGE_RADIUS, absorb
 from modeseek.image.bandwidths import Bandwidths
 from modeseek.image.prepared import PreparedImage
@@ -42,6 +42,11 @@ class Centers(NamedTuple):
     scatter: Floats
     shapes: Floats
 
+    @property
+    def thin(self) -> Flags:
+        """Whether each lies on a thin structure."""
+        return np.count_nonzero(self.shapes, axis=0) > 0
+
 
 def gather_modes(
     image: PreparedImage, filtered: Filtered, bandwidths: Bandwidths, pool: Pool
@@ -55,10 +60,11 @@ def gather_modes(
     sides = np.append(bandwidths.spatial / spacing, bandwidths.range / math.sqrt(n_bands)) / 2
     cells = np.empty(image.valid.size, np.int32)
     starts, ends = (x.values.reshape(n_bands, -1) for x in (image, filtered.image))
+    _, height, width = image.valid.shape
+    paths = _Paths(starts, ends, filtered.shifts, height, width, 1 / bandwidths.range)
 
     def pool_ends(start: int, stop: int) -> Floats:
         sums = np.empty((stop - start, n_dims + n_bands + 2))
-        paths = _Paths(starts, ends, filtered.shifts, *image.valid.shape[1:], 1 / bandwidths.range)
         return sums[: _bin_ends(paths, 1 / sides, start, stop, cells, sums)].T.copy()
 
     chunks = pool.map(pool_ends, len(cells), _CHUNK)
@@ -80,7 +86,7 @@ def joint_points(centers: Centers, bandwidths: Bandwidths) -> list[Floats]:
     """Return the centres' coordinates in bandwidths: position, value, and whether they are thin."""
     rows = [*centers.positions / bandwidths.spatial, *centers.values / bandwidths.range[:, None]]
     # Thin structures lie out of reach of their surroundings, along an axis of their own.
-    return [*rows, 2.0 * centers.shapes.any(axis=0)] if len(centers.shapes) else rows
+    return [*rows, np.where(centers.thin, 2.0, 0.0)] if len(centers.shapes) else rows
 
 
 def merge_centers(centers: Centers, bandwidths: Bandwidths) -> tuple[Labels, Centers]:
@@ -93,7 +99,7 @@ def merge_centers(centers: Centers, bandwidths: Bandwidths) -> tuple[Labels, Cen
     survivors = np.empty(len(order), np.intp)
     survivors[order] = order[absorb(points.clip(-FAR, FAR, out=points), MERGE_RADIUS)]
     parents = (np.cumsum(survivors == np.arange(len(order))) - 1)[survivors]
-    weights = np.bincount(parents, centers.weights)
+    weights = np.bincount(parents, centers.weights).astype(float, copy=False)
 
     def pooled(rows: Floats) -> Floats:
         sums = [np.bincount(parents, row * centers.weights) for row in np.atleast_2d(rows)]

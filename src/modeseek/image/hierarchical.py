@@ -58,7 +58,7 @@ def hierarchical_tree(
     """Build the tree. Its levels are the schedule's, and its regions are connected at every cut."""
     labels, leaves, owners, centers = _leaves(image, schedule[0], options, pool)
     nest, continued = Nest(leaves), None
-    thin, first_values = centers.shapes.any(axis=0)[owners], centers.values[:, owners]
+    thin, first_values = centers.thin[owners], centers.values[:, owners]
     levels = climb_levels(centers, schedule, options, pool)
     for bandwidths, (parents, centers) in zip(schedule, levels, strict=True):
         owners, units = parents[owners], bandwidths.range[:, None]

@@ -99,7 +99,8 @@ def join(regions: Regions, links: NDArray[np.int32]) -> tuple[Regions, Labels]:
     _unite_pairs(parents, links)
     places = number_sets(parents)
     n_regions, n_pairs = _contract(regions, places, np.full(_RECENT_PAIRS, -1))
-    return Regions(*(x[:n_regions] for x in regions[:2]), regions.pairs[:n_pairs]), places
+    sizes, sums, pairs = regions
+    return Regions(sizes[:n_regions], sums[:n_regions], pairs[:n_pairs]), places
 
 
 def relabel(labels: NDArray[np.int32], places: Labels, first_label: int = 0) -> None:

@@ -55,7 +55,7 @@ def stretches(centers: Centers) -> Floats:
     """Return the matrix that maps the unit ball to each centre's window."""
     n_dims, n_centers = centers.positions.shape
     matrices = np.tile(np.eye(n_dims), (n_centers, 1, 1))
-    thin = centers.shapes.any(axis=0)
+    thin = centers.thin
     variances, axes = np.linalg.eigh(centers.shapes.T[thin].reshape(-1, n_dims, n_dims))
     lengths = np.sqrt(np.maximum(variances, variances[:, -1:] / _MOST_ELONGATED**2))
     lengths /= lengths.prod(axis=1, keepdims=True) ** (1 / n_dims)
@@ -70,7 +70,7 @@ def _vote(
     reach = Bandwidths(2 * _SPATIAL_REACH * bandwidths.spatial, _RANGE_REACH * bandwidths.range)
     ballot = 1e-3  # An axis too short to affect who is within a window: one step takes its mean.
     moves = climb_centers(
-        [*joint_points(centers, reach), ballot * thin],
+        [*joint_points(centers, reach), np.where(thin, ballot, 0.0)],
         len(centers.positions),
         centers.weights,
         pool,

@@ -31,7 +31,7 @@ def measure_regions(
         values, own = np.ascontiguousarray(rows[span], float), flat[span].astype(np.int64)
         if valid is not None:
             own[~valid.flat[span]] = -1
-        _add_pixels(values, own, start, *labels.shape[-2:], counts, places, moments)
+        _add_pixels(values, own, start, labels.shape[-2], labels.shape[-1], counts, places, moments)
 
     kept = np.flatnonzero((counts > 0) & (names > 0))
     counts, axes = counts[kept], "zyx"[-labels.ndim :]
