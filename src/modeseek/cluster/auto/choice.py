@@ -1,5 +1,6 @@
 """Choosing a bandwidth that suits the sample's clusters, and sorting its modes into them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ from modeseek.runtime.pool import Pool
 # A wider window would draw one cluster's edge into its neighbour.
 _CLEARANCE_SHARE = 0.28
 _SMALLEST_GROUP = 5  # Observations in a group that counts although the sample missed it,
-_ISOLATION = 8.0  # if no other mode is within this many bandwidths.
+_ISOLATION = 8.0  # if no other mode or sampled point is within this many bandwidths.
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,13 @@ class Choice:
         candidates = np.flatnonzero((sizes >= _SMALLEST_GROUP) & (seen < _SMALLEST_GROUP))
         if len(candidates) == 0 or len(centers) == 1:
             return candidates[:0]
-        places = ((centers - centers[0]) / self.bandwidth).clip(-1e15, 1e15)
+        frame, owners = sample.frame, np.r_[np.arange(len(centers)), labels[sample.rows]]
+        places = np.r_[frame.standardize(centers), sample.standardized]
+        places = (places * (frame.scales / self.bandwidth[frame.axes])).clip(-1e15, 1e15)
         order = np.argsort(places[:, 0])
-        _, gaps = nearest(places[order], order, places[candidates], candidates, 1, self.pool)
+        _, gaps = nearest(
+            places[order], owners[order], places[candidates], candidates, 1, self.pool
+        )
         return candidates[gaps[:, 0] > _ISOLATION]
 
 
@@ -86,7 +91,9 @@ def choose(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> C
 
     spreads = _spreads_within(sample.standardized, clusters, isotropic)
     n_observations = max(len(data.rows), len(clusters)) / (clusters.max() + 1)
-    factor = normal_factor(n_observations, len(spreads))
+    # In many dimensions it takes more than the normal reference to draw a cluster to its middle.
+    gathering = 0.85 * math.sqrt(len(spreads) / math.log(n_observations + 1))
+    factor = max(normal_factor(n_observations, len(spreads)), gathering)
     if clusters.any():
         factor = min(
             factor, _CLEARANCE_SHARE * _clearance(sample, clusters, graph.radii, spreads, pool)
@@ -107,21 +114,21 @@ def _spreads_within(standardized: Floats, clusters: Indices, isotropic: bool) ->
     for axis, column in enumerate(standardized.T):
         inner = column.clip(-10, 10)
         offsets = np.abs(inner - (np.bincount(clusters, inner) / sizes)[clusters])
-        middle = len(offsets) // 2
-        spreads[axis] = 1.48 * np.partition(offsets, middle)[middle]
+        quartile = 3 * len(offsets) // 4
+        spreads[axis] = np.partition(offsets, quartile)[quartile] / 1.15
     largest = spreads.max() or 1.0
-    return np.full_like(spreads, largest) if isotropic else spreads.clip(min=largest / 4)
+    return np.full_like(spreads, largest) if isotropic else spreads.clip(min=largest / 3)
 
 
 def _clearance(
     sample: Sample, clusters: Indices, radii: Floats, spreads: Floats, pool: Pool
 ) -> float:
-    """Return the least distance, in spreads, from a cluster's dense half to any other cluster."""
+    """Return how far, in spreads, the most hemmed-in cluster's core typically is from another."""
     sizes = np.bincount(clusters)
     by_density = np.lexsort((radii, clusters))
     ranks = (sizes[:, None] * np.linspace(0, 0.5, 9)).astype(int)
     probes = by_density[(np.cumsum(sizes) - sizes)[:, None] + ranks].ravel()
-    points = sample.projected
+    points = sample.standardized / spreads if sample.frame.basis is None else sample.projected
     others, _ = nearest(points, clusters, points[probes], clusters[probes], 1, pool)
     offsets = (sample.standardized[probes] - sample.standardized[others[:, 0]]) / spreads
-    return float(np.sort(np.linalg.norm(offsets, axis=1).reshape(ranks.shape))[:, 4].min())
+    return float(np.median(np.linalg.norm(offsets, axis=1).reshape(ranks.shape), axis=1).min())

@@ -200,7 +200,7 @@ def _has_wall(profile: _Profile, start: int, width: int, side: int, threshold: f
 def _is_bent(graph: Graph, members: Indices, means: Floats, positions: Floats) -> bool:
     """Test whether the points miss the line at either mean or in the middle, as an arc's do."""
     n_dims = means.shape[1]
-    tolerance = 0.55 if n_dims <= 2 else 1.5
+    tolerance = min(0.25 + 0.15 * max(n_dims, 2), 1.2)  # In the points' own radii.
     for third in range(3):
         count, closest = 0, np.inf
         for index in range(len(members)):

@@ -17,6 +17,7 @@ from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import LANES, bits, load, splat, store
 
 N_NEIGHBORS = 16
+_RESOLUTION = 2e-5  # Float32 cannot rank neighbours closer than this, relative to their position.
 # Among random points on a line, the mean log ratio of the distances to neighbours of these ranks.
 # In d dimensions it is d times less.
 _GROWTH_1_TO_4 = sum(1 / rank for rank in range(1, 4))
@@ -38,6 +39,12 @@ def connect(points: Floats, pool: Pool) -> Graph:
     """Build the graph of two or more points that are sorted by their first column."""
     own = np.arange(len(points))
     neighbors, distances = nearest(points, own, points, own, min(N_NEIGHBORS, len(own) - 1), pool)
+    blurred = np.flatnonzero(distances[:, -1] < _RESOLUTION * np.abs(points).sum(axis=1))
+    if len(blurred):
+        from scipy.spatial import KDTree
+
+        ranks = range(2, neighbors.shape[1] + 2)
+        distances[blurred], neighbors[blurred] = KDTree(points).query(points[blurred], ranks)
     np.maximum(distances, 1e-30, out=distances)
     n_close = min(max(len(points) // 8, 2), 6, len(points) - 1)
     log_radii = np.log(distances.mean(axis=1))

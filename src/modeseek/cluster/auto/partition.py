@@ -158,6 +158,11 @@ def _vote(graph: Graph, labels: Indices, sizes: Indices) -> Indices:
     for point in range(len(labels)):
         best = labels[point]
         n_voters = min(n_links, sizes[best] // 2)  # So that a small cluster is not outvoted.
+        n_rivals = 0
+        for rank in range(n_voters):
+            n_rivals += labels[graph.neighbors[point, rank]] != best
+        if n_rivals == 0:
+            n_voters = 0
         full_weight = graph.distances[point, min(2, n_links - 1)]
         for rank in range(n_voters):
             label = labels[graph.neighbors[point, rank]]

@@ -95,7 +95,7 @@ def _pick(points: Floats, data: Tally, frame: Frame, counts: Floats) -> tuple[In
     share = min(1.0, max(_WHOLE_SIZE, 40 * math.sqrt(n_observations)) / n_observations)
     n_dims, precision = len(frame.axes), 1.0
     if share < 1 and n_dims <= 4:
-        order = np.argsort(_z_order(frame.standardize(points[rows])), kind="stable")
+        order = np.argsort(_z_order(frame.standardize(points.take(rows, axis=0))))
         rows, counts = rows[order], counts[order]
         # Only the cells on a window's rim then add to the noise that the data itself has.
         precision = (share + (1 - share) * min(1.0, 0.3 * n_dims)) ** -0.5

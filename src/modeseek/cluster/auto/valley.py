@@ -98,7 +98,9 @@ def _is_persistent(graph: Graph, members: Indices, n_first: int, pass_radius: fl
         point = members[index]
         growth += math.log(graph.distances[point, n_links - 1] / graph.distances[point, 3])
     per_dimension = max(growth / ((n_first - 1) // stride + 1) / GROWTH_4_TO_16, 1 / 3)
-    dense_radius = pass_radius * math.exp(-_LOG_PERSISTENCE * per_dimension)
+    # A thin filament has no way round a chance thinning, so it must thin by more.
+    log_persistence = _LOG_PERSISTENCE + 0.8 * max(per_dimension - 0.5, 0.0)
+    dense_radius = pass_radius * math.exp(-log_persistence * per_dimension)
     for side in range(2):
         start, stop = (n_first, len(members)) if side else (0, n_first)
         n_dense = 0

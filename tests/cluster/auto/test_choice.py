@@ -1,0 +1,170 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_moons
+from sklearn.metrics import adjusted_rand_score
+
+import modeseek
+from benchmarks.generated import CLOUDS, clustered_sets
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def count(points, **options):
+    return len(modeseek.find_modes(points, **options).centers)
+
+
+def score(truth, points, **options):
+    return adjusted_rand_score(truth, modeseek.find_modes(points, **options).labels)
+
+
+def blobs(centers, n_each, deviation=1.0, seed=0):
+    centers = np.array(centers, float)
+    truth = np.repeat(np.arange(len(centers)), n_each)
+    return np.random.default_rng(seed).normal(centers[truth], deviation), truth
+
+
+@pytest.mark.parametrize(
+    ("points", "expected"),
+    [
+        ([0.1, 5.3, 9.7] * 7, 3),
+        ([0, 10, 20] * 7, 3),
+        ([0, 0.1, 0.2, 9, 9.1, 9.2], 2),
+        ([0, 0.13, 0.2, 9, 9.04, 9.2] * 2, 2),
+        ([1, 2], 1),
+        ([1, 2, 4], 1),
+        (np.arange(50), 1),
+        (np.indices((20, 20)).reshape(2, -1).T, 1),
+    ],
+)
+def test_small_and_exact_inputs(points, expected):
+    assert count(points) == expected
+
+
+@pytest.mark.parametrize("n_copies", [1, 9])
+def test_one_place_is_one_cluster_there(n_copies):
+    np.testing.assert_allclose(modeseek.find_modes([[3.5, -2]] * n_copies).centers, [[3.5, -2]])
+
+
+def test_sixteen_tight_blobs():
+    points, truth = blobs(10 * np.indices((4, 4)).reshape(2, -1).T, 20, 0.3)
+    assert score(truth, points) == 1
+
+
+@pytest.mark.parametrize("n_dims", [1, 2, 3])
+@pytest.mark.parametrize("deviation", [0.5, 1, 2])
+@pytest.mark.parametrize("n_each", [50, 5000])
+def test_whole_numbers_give_the_groups_and_not_the_values(n_dims, deviation, n_each):
+    points, truth = blobs([[0] * n_dims, [20] + [0] * (n_dims - 1)], n_each, deviation)
+    assert score(truth, points.round()) == 1
+
+
+def test_a_rounded_column_beside_an_exact_one_makes_no_stripes():
+    points, truth = blobs([[0, 0], [10, 0]], 400)
+    points[:, 1] = points[:, 1].round()
+    assert score(truth, points) == 1
+
+
+@pytest.mark.parametrize("cloud", ["normal", "uniform", "Student, 3 degrees", "Cauchy"])
+def test_a_single_cloud_is_nearly_always_one_cluster(cloud):
+    rng = np.random.default_rng(7)
+    trials = [CLOUDS[cloud](rng, n, d) for d in (1, 2, 3, 5, 10) for n in (50, 300) * 4]
+    assert np.mean([count(points) == 1 for points in trials]) >= 0.95
+
+
+@pytest.mark.parametrize("n_dims", [2, 10, 100])
+def test_the_centre_of_a_normal_cloud_is_near_its_mean(n_dims):
+    centers = modeseek.find_modes(np.random.default_rng(0).normal(size=(300, n_dims))).centers
+    assert len(centers) == 1
+    assert np.sqrt(np.mean(centers**2)) < 0.3
+
+
+def test_generated_sets_keep_their_scores():
+    scores = {}
+    for name, (points, truth) in clustered_sets(seed=7):
+        labels = modeseek.find_modes(points).labels
+        scores[name] = adjusted_rand_score(truth[truth > 0], labels[truth > 0])
+    assert np.mean(list(scores.values())) > 0.92, scores
+    assert min(scores.values()) > 0.5, scores
+
+
+def test_curved_clusters_are_followed():
+    points, truth = make_moons(600, noise=0.06, random_state=0)
+    model = modeseek.MeanShift().fit(points)
+    assert adjusted_rand_score(truth, model.labels_) == 1
+    fresh, fresh_truth = make_moons(100, noise=0.06, random_state=1)
+    assert adjusted_rand_score(fresh_truth, model.predict(fresh)) == 1
+
+
+def test_units_order_sign_and_constant_columns_change_nothing():
+    points, _ = blobs([[0, 0, 0], [4, 2, 0], [0, 4, 3]], 100)
+    found = modeseek.find_modes(points)
+    order, factors = np.random.default_rng(1).permutation(300), np.array([1e-9, -1, 1e9])
+    changed = modeseek.find_modes(np.c_[(points[order] + 50) * factors, np.full(300, 7)])
+    assert len(found.centers) == 3
+    np.testing.assert_array_equal(changed.labels, found.labels[order])
+    np.testing.assert_allclose(changed.bandwidth[:3], found.bandwidth * abs(factors), rtol=1e-6)
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_whole_weights_are_copies(rounded):
+    points, _ = blobs([[0, 0], [6, 1]], 150)
+    points, weights = points.round(0 if rounded else 9), np.arange(300) % 4
+    weighted = modeseek.find_modes(points, sample_weight=weights)
+    copied = modeseek.find_modes(np.repeat(points, weights, axis=0))
+    np.testing.assert_array_equal(weighted.bandwidth, copied.bandwidth)
+    np.testing.assert_array_equal(np.repeat(weighted.labels, weights), copied.labels)
+
+
+@pytest.mark.parametrize("size", [1e-9, 1, 1e9])
+def test_uneven_weights_of_any_size_invent_no_clusters(size):
+    points, truth = blobs([[0, 0], [9, 0]], 200)
+    weights = size * np.random.default_rng(1).lognormal(size=400)
+    assert score(truth, points, sample_weight=weights) == 1
+
+
+@pytest.mark.parametrize("jitter", [0, 0.3])
+def test_weights_alone_can_make_clusters(jitter):
+    grid = np.indices((50, 30)).reshape(2, -1).T
+    points = np.random.default_rng(0).normal(grid, jitter)
+    weights = sum(np.exp(-np.square(points - [x, 15]).sum(axis=1) / 50) for x in (13, 37))
+    centers = modeseek.find_modes(points, sample_weight=weights).centers
+    np.testing.assert_allclose(centers[np.argsort(centers[:, 0])], [[13, 15], [37, 15]], atol=1.5)
+
+
+def test_large_data_keeps_a_small_separate_group():
+    points, truth = blobs([[0, 0], [7, 0]], 30_000)
+    points[:8], truth[:8] = points[:8] / 10 + 30, 2
+    found = modeseek.find_modes(points, n_jobs=2)
+    assert adjusted_rand_score(truth, found.labels) > 0.99
+    assert found.weight[-1] == 8
+    np.testing.assert_array_equal(modeseek.find_modes(points[::-1]).labels, found.labels[::-1])
+
+
+def test_bumps_in_the_tails_of_large_data_are_not_separate_groups():
+    points, _ = blobs([[0, 0], [4, 0]], 20_000)
+    assert count(points) == 2
+
+
+def test_a_repeated_value_far_from_a_cloud_is_a_cluster():
+    points, truth = blobs([[0, 0], [30, 30]], 200)
+    points[200:] = 30
+    assert score(truth, points) == 1
+
+
+def test_missing_value_markers_do_not_hide_the_clusters():
+    points, truth = blobs([[0, 0], [7, 0], [0, 7]], 200)
+    labels = modeseek.find_modes(np.r_[points, [[1e20, 0], [0, -9999]]]).labels
+    assert adjusted_rand_score(truth, labels[:600]) > 0.98
+
+
+@pytest.mark.parametrize("deviation", [1e-3, 1e-9])
+def test_very_tight_clusters_stay_whole(deviation):
+    points, truth = blobs([[0, 0], [1, 0.3], [0.4, 1]], 200, deviation)
+    assert score(truth, points) == 1
+
+
+def test_directions_and_places_get_one_bandwidth():
+    vectors, truth = blobs(8 * np.eye(4, 30), 60)
+    assert score(truth, vectors * np.arange(1, 241)[:, None], metric="cosine") == 1
+    fixes, truth = blobs([[-17, 180], [-17, 180.01], [-17.01, 180]], 80, 0.001)
+    assert score(truth, fixes, metric="haversine") == 1
