@@ -85,7 +85,7 @@ class BlurringMeanShift(ClusterMixin, BaseEstimator):
         self.progress = progress
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Find the clusters of `X`, where a weight of k counts as k copies; return this estimator."""
+        """Find the clusters of `X`, a weight of k counting as k copies; return this estimator."""
         points = checks.check_points(validate(self, X, reset=True), self.metric)
         weights = checks.check_weights(sample_weight, len(points))
         stopping = checks.check_stopping(self.tol, self.max_iter)

@@ -35,7 +35,10 @@ def from_pilot_density(samples: Samples, pool: Pool) -> Floats:
 
 
 def from_neighbors(samples: Samples, pool: Pool) -> Floats:
-    """Match a flat window that reaches the k-th neighbour, where k is the root of their number."""
+    """Match a flat window of twice the distance to the k-th neighbour, k being the root of n.
+
+    At the distance itself, sampling noise splits even a normal cluster.
+    """
     from scipy.spatial import cKDTree
 
     cells = gather(samples.points, samples.weights, 0.0, pool)
@@ -55,7 +58,7 @@ def from_neighbors(samples: Samples, pool: Pool) -> Floats:
     )
     radii = np.concatenate(distances)
     radii = np.maximum(radii, _NARROWEST_OF_MEDIAN * np.median(radii))
-    return radii[cells.of_row] * spread(FLAT, n_dims)
+    return 2 * radii[cells.of_row] * spread(FLAT, n_dims)
 
 
 ADAPTIVE_RULES: dict[str, Callable[[Samples, Pool], Floats]] = {

@@ -19,7 +19,7 @@ from modeseek.core.stopping import Stopping
 from modeseek.core.tree import build_tree
 from modeseek.runtime.pool import Pool
 
-_SCALES = 2.0 ** np.arange(-2.5, 2.5, 0.5)  # In pilot bandwidths.
+_SCALES = 2.0 ** np.arange(-3.5, 1.5, 0.5)  # In pilot bandwidths, which tend to be too wide.
 _MOST_SAMPLES = 3000
 _FEWEST_IN_A_FIT = 10
 
