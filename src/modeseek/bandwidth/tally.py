@@ -35,7 +35,8 @@ def tally(points: Floats, weights: Floats) -> Tally:
     """Sort the points along a line in general position, and add up the weights of equal ones."""
     shares = weights / weights.sum()
     keys = np.zeros(len(points))
-    axes, signs, deviations = [], [], []
+    axes: list[int] = []
+    signs, deviations = [], []
     for axis, column in enumerate(points.T):
         offsets = column - column[0]
         if (reach := np.abs(offsets).max()) == 0:
