@@ -12,10 +12,13 @@ JOBS = (
     "automatic",
     "variants",
     "images",
+    "image_claims",
     "segmentation",
     "tracking",
     "rasters",
     "large_points",
+    "sweep",
+    "startup",
 )
 
 
