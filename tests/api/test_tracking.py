@@ -99,6 +99,22 @@ def test_the_box_follows_a_target_that_doubles_or_halves(method, is_round, sizes
     assert_followed(follow(film(boxes, is_round=is_round), boxes[0], method), boxes, 0.65)
 
 
+@pytest.mark.parametrize("size", [20, 50])
+def test_a_target_that_returns_at_another_size_is_found(size):
+    back = [(220, 100, size, size)] * 40
+    frames = film([*walk(10), *[None] * 20, *back], is_round=True)
+    assert_followed(follow(frames, walk()[0])[-5:], back[-5:])
+
+
+def test_the_box_stays_on_a_still_target_whose_colors_are_off_center():
+    box = (130, 60, 50, 60)
+    canvas = paint(
+        scene(), (130, 75, 50, 48), texture=lambda u, v: 25 * np.sin(5 * u) * np.sin(6 * v)
+    )
+    frames = [develop(canvas, seed) for seed in range(13)]
+    assert overlap(follow(frames * 50, box)[-1].box, box) > 0.86
+
+
 def test_camshift_gives_the_angle():
     rows, columns = np.mgrid[:180, :320] + 0.5
     frames = []

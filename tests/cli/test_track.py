@@ -143,6 +143,20 @@ def test_a_truncated_video_keeps_its_rows_and_says_where_it_ended(tmp_path, caps
     assert f"The track ends at frame {len(rows) - 1} " in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("name", ["sound.mp4", "sound.mkv"])
+def test_sound_that_outlasts_the_picture_is_no_truncation(tmp_path, capsys, name):
+    with av.open(str(tmp_path / name), "w") as container:
+        picture, sound = container.add_stream("libx264", 25), container.add_stream("aac", 48_000)
+        picture.height, picture.width = FRAMES[0].shape[:2]
+        for pixels in FRAMES:
+            container.mux(picture.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
+        silence = av.AudioFrame.from_ndarray(np.zeros((2, 96_000), np.float32), "fltp", "stereo")
+        silence.sample_rate, silence.pts = 48_000, 0
+        container.mux([*picture.encode(), *sound.encode(silence), *sound.encode()])
+    assert_followed(track(tmp_path / name))
+    assert "warning" not in capsys.readouterr().err
+
+
 def test_rows_go_to_standard_output_by_default(tmp_path, capsys):
     assert main(["track", str(write(tmp_path / "clip.mp4")), "--box", "40,50,30,30", "-q"]) == 0
     lines = capsys.readouterr().out.splitlines()

@@ -63,7 +63,7 @@ def draw_tracks(rgb: np.ndarray, tracks: Sequence[Track]) -> np.ndarray:
     image = Image.fromarray(rgb)
     pen = ImageDraw.Draw(image)
     thickness = max(2, min(image.size) // 270)
-    font_size = 6 * thickness
+    font_size = 8 * thickness
     for target, (box, _, confidence, lost) in enumerate(tracks):
         x, y, width, height = box
         color = _LOST_COLOR if lost else _COLORS[target % len(_COLORS)]

@@ -23,6 +23,8 @@ class Appearance(Protocol):
     """The usual score of the target in later frames, as a share of that in the first."""
     inertia: float
     """The share of its recent velocity that the target is expected to keep."""
+    search_sizes: tuple[float, ...]
+    """The multiples of its last size at which a lost target is looked for, in turn."""
 
     def __init__(self, frame: Frame, pose: Pose) -> None:
         """Learn the target from its first frame."""

@@ -29,8 +29,9 @@ def climb_scores(scores: Floats, region: Pose, zoom: float) -> tuple[float, floa
 class Backprojection:
     """Scores each pixel by how much commoner its colour is on the target than around it."""
 
-    lost_below, learn_above, found_above = 0.3, 0.55, 0.8
+    lost_below, learn_above, found_above = 0.4, 0.6, 0.85
     first_score, inertia = 0.8, 0.5
+    search_sizes: tuple[float, ...] = (1.0,)
 
     def __init__(self, frame: Frame, pose: Pose) -> None:
         self._colors = ColorModel(_SIDE, 1 / _ZOOM, 1 / _ZOOM)

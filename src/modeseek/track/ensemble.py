@@ -14,6 +14,7 @@ _N_CLASSIFIERS = 5
 _N_FOUNDERS = 3  # Classifiers from the first frame, kept for good against drift.
 _FOUNDERS_SAY = 0.3
 _LESSON_EVERY = 2  # Frames.
+_REJECTED = -0.5
 _RIDGE = 1e-3
 # Products of the colour channels let one linear classifier enclose a colour.
 _FACTORS = BRIGHTNESS + np.array(np.triu_indices(3))
@@ -25,6 +26,7 @@ class Ensemble:
 
     lost_below, learn_above, found_above = 0.2, 0.3, 0.7
     first_score, inertia = 0.8, 0.5
+    search_sizes: tuple[float, ...] = (1.0,)
 
     def __init__(self, frame: Frame, pose: Pose) -> None:
         self._describer = Describer()
@@ -38,16 +40,13 @@ class Ensemble:
         self._priors = (inside / inside.sum() + outside / outside.sum()).astype(np.float32) / 2
 
         self._describe(frame, pose.scaled(_ZOOM, _ZOOM))
-        self._classifiers, self._says = self._boost([])
+        self._classifiers, self._says = self._boost([], self._priors)
         self._founders = self._classifiers[:_N_FOUNDERS]
         self._founders_says = _FOUNDERS_SAY * self._says[:_N_FOUNDERS]
         self._n_seen = 0
 
     def score_pixels(self, frame: Frame, region: Pose) -> Floats:
-        self._describe(frame, region)
-        votes = self._says @ self._vote(self._classifiers)
-        votes += self._founders_says @ self._vote(self._founders)
-        return np.maximum(votes, 0).reshape(CELLS, CELLS)
+        return np.maximum(self._poll(frame, region), 0).reshape(CELLS, CELLS)
 
     def locate(self, frame: Frame, pose: Pose) -> tuple[Pose, float]:
         region = pose.scaled(_ZOOM, _ZOOM)
@@ -60,24 +59,32 @@ class Ensemble:
     def learn(self, frame: Frame, pose: Pose) -> None:
         self._n_seen += 1
         if self._n_seen % _LESSON_EVERY == 0:
-            self._describe(frame, pose.scaled(_ZOOM, _ZOOM))
-            self._classifiers, self._says = self._boost(list(self._classifiers))
+            # What lies in the box but is firmly voted down is more likely something in front.
+            rejected = self._poll(frame, pose.scaled(_ZOOM, _ZOOM)) < _REJECTED
+            weights = np.where(rejected & (self._labels > 0), 0, self._priors)
+            self._classifiers, self._says = self._boost(list(self._classifiers), weights)
 
     def _describe(self, frame: Frame, region: Pose) -> None:
         cells = self._cells
         self._describer.describe(frame, region, grid_pattern(PIXELS), cells[:N_CHANNELS])
         np.multiply(4 * cells[_FACTORS[0]], cells[_FACTORS[1]], out=cells[N_CHANNELS:-1])
 
+    def _poll(self, frame: Frame, region: Pose) -> Floats:
+        """Return the weighted vote on each cell of a region."""
+        self._describe(frame, region)
+        votes = self._says @ self._vote(self._classifiers)
+        return votes + self._founders_says @ self._vote(self._founders)
+
     def _vote(self, classifiers: Floats) -> Floats:
         """Return votes from -1 to 1. They soften near a boundary, so a change is seen coming."""
         return np.clip(2 * classifiers @ self._samples, -1, 1)
 
-    def _boost(self, old: list[Floats]) -> tuple[Floats, Floats]:
+    def _boost(self, old: list[Floats], weights: Floats) -> tuple[Floats, Floats]:
         """Run AdaBoost over all but the worst of the `old` classifiers, then train new ones.
 
         Return the classifiers, and the say of each.
         """
-        samples, labels, weights = self._samples, self._labels, self._priors.copy()
+        samples, labels, weights = self._samples, self._labels, weights / weights.sum()
         mistakes_of_old = [(classifier @ samples) * labels <= 0 for classifier in old]
         chosen, says = [], []
         for _ in range(_N_CLASSIFIERS):

@@ -18,6 +18,7 @@ _SPREAD = 0.07  # Of the filter's peak, in mean sides.
 _REACH = 0.4  # How far the target is expected to move, in search regions.
 _COLOR_SAY = 0.3  # In the score by which a match is judged.
 _COLOR_RATE, _SHAPE_RATE, _SIZE_RATE = 0.04, 0.015, 0.04
+_AGREEMENT = 0.15  # In cells.
 _FIRST_ROUNDS = 20
 
 
@@ -30,6 +31,7 @@ class Fused:
 
     lost_below, learn_above, found_above = 0.35, 0.6, 0.8
     first_score, inertia = 0.5, 0.8
+    search_sizes: tuple[float, ...] = (1.0, 0.65, 1.0, 1.5, 1.0)
 
     def __init__(self, frame: Frame, pose: Pose) -> None:
         margin = _MARGIN * math.sqrt(pose.width * pose.height)
@@ -73,6 +75,11 @@ class Fused:
         np.add(shape, color, out=confidence)
         confidence *= self._nearness
         across, down, top = find_mode(confidence, 5.0)
+        # Colour always pulls a little to one side. Learning that would drag the box off a still
+        # target, so where the cues agree, shape has the last word.
+        by_shape = find_mode(shape, 5.0)[:2]
+        if math.dist(by_shape, (across, down)) * CELLS < _AGREEMENT:
+            across, down = by_shape
         self._shift = across * CELLS, down * CELLS
         contrast = color.item(top) - float(pixels.sum()) / pixels.size
         score = (1 - _COLOR_SAY) * shape.item(top) + _COLOR_SAY * contrast

@@ -41,6 +41,7 @@ class Kernel:
 
     lost_below, learn_above, found_above = 0.45, 0.7, 0.9
     first_score, inertia = 0.8, 0.3
+    search_sizes: tuple[float, ...] = (1.0,)
 
     def __init__(self, frame: Frame, pose: Pose) -> None:
         self._colors = ColorModel(_SIDE, 1 / _ZOOM, 1 / _ZOOM)

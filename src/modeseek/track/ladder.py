@@ -32,6 +32,7 @@ _ZOOM = 1.45  # The middle rung's size, in targets.
 _SPREAD = 0.8  # Of the wanted peak, in rungs.
 _RESPONSE_LENGTH = 64
 _RIDGE = 1.0
+_LEAST_SHIFT = 0.15  # In rungs. Following less would let the size creep on a still target.
 
 
 @functools.cache
@@ -76,7 +77,8 @@ class Ladder:
         self._read(frame, pose)
         self._transform(0.0)
         _respond(self._mean, self._energy, self._spectra, self._synthesis, self._response)
-        self._shift = _N_RUNGS * find_mode(self._response, 10.0)[0]
+        shift = _N_RUNGS * find_mode(self._response, 10.0)[0]
+        self._shift = shift if abs(shift) > _LEAST_SHIFT else 0.0
         return math.exp(_STEP * self._shift)
 
     def learn(self, rate: float) -> None:

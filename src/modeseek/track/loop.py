@@ -7,6 +7,9 @@ from modeseek.track.search import Search
 
 _VELOCITY_RATE = 0.5
 _USUAL_RATE = 0.05
+# Something elsewhere needs this much more confidence just after a loss, when it is likelier to be
+# a lookalike. The doubt fades over so many frames.
+_DOUBT, _DOUBT_FRAMES = 0.4, 15
 _LEAST_SCORE = 0.02
 _SMALLEST_SIDE = 4.0
 
@@ -22,6 +25,7 @@ class Follower:
         self._model = method(frame, pose)
         self._search = Search(self._model)
         self._velocity = 0.0, 0.0
+        self._n_unseen = 0
         self._usual = max(method.first_score * self._model.locate(frame, pose)[1], _LEAST_SCORE)
         self._least_area = min(pose.width * pose.height, _SMALLEST_SIDE**2)
         self._most_area = max(pose.width * pose.height, frame.width * frame.height)
@@ -30,35 +34,40 @@ class Follower:
         """Take in the next frame."""
         model, last = self._model, self.pose
         dx, dy = self._velocity
-        start = last.at(last.x + model.inertia * dx, last.y + model.inertia * dy)
-        pose, score = self._locate(frame, start)
-        if score >= self._usual * (model.learn_above if self.lost else model.lost_below):
-            if not self.lost:
-                dx += _VELOCITY_RATE * (pose.x - last.x - dx)
-                dy += _VELOCITY_RATE * (pose.y - last.y - dy)
-            self._velocity, self.lost = (dx, dy), False
-        else:
-            self._velocity, self.lost = (0.0, 0.0), True
-            for start in self._search.propose(frame, last):
-                found, found_score = self._locate(frame, start)
-                if found_score >= self._usual * model.learn_above:
-                    # A match at the rim of the region is weakened, so look again from there.
-                    found, found_score = self._locate(frame, found)
-                if found_score >= self._usual * model.found_above:
-                    pose, score, self.lost = found, found_score, False
-                    break
+        expected = last.at(last.x + model.inertia * dx, last.y + model.inertia * dy)
+        pose, match = self._locate(frame, expected)
+        # It takes more to win a target back than to keep it, so that `lost` does not flicker.
+        is_near = match >= (model.learn_above if self.lost else model.lost_below)
+        if is_near and not self.lost:
+            dx += _VELOCITY_RATE * (pose.x - last.x - dx)
+            dy += _VELOCITY_RATE * (pose.y - last.y - dy)
+        self._velocity = (dx, dy) if is_near else (0.0, 0.0)
 
-        self.confidence = min(max(score / self._usual, 0.0), 1.0)
-        if self.lost:
-            return
-        if self.confidence >= model.learn_above:
+        found = (pose, match) if is_near else self._look_elsewhere(frame)
+        pose, match = found or (last, match)
+        self.lost, self.confidence = found is None, min(max(match, 0.0), 1.0)
+        self._n_unseen = self._n_unseen + 1 if self.lost else 0
+        if found and match >= model.learn_above:
             fitted = model.adapt(frame, pose)
             if self._least_area <= fitted.width * fitted.height <= self._most_area:
                 pose = fitted
             model.learn(frame, pose)
-            self._usual = max(self._usual + _USUAL_RATE * (score - self._usual), _LEAST_SCORE)
+            self._usual = max(self._usual * (1 + _USUAL_RATE * (match - 1)), _LEAST_SCORE)
         self.pose = pose
 
+    def _look_elsewhere(self, frame: Frame) -> tuple[Pose, float] | None:
+        doubt = _DOUBT * max(1 - self._n_unseen / _DOUBT_FRAMES, 0)
+        for start in self._search.propose(frame, self.pose):
+            pose, match = self._locate(frame, start)
+            if match >= self._model.lost_below:
+                # A match at the rim of the region is weakened, so look again from there.
+                pose, match = self._locate(frame, pose)
+            if match >= self._model.found_above + doubt:
+                return pose, match
+        return None
+
     def _locate(self, frame: Frame, start: Pose) -> tuple[Pose, float]:
+        """Return the best place near `start`, and its score as a share of the usual."""
         pose, score = self._model.locate(frame, start)
-        return pose, score if pose.share_within(frame.width, frame.height) > 0.1 else 0.0
+        is_in_frame = pose.share_within(frame.width, frame.height) > 0.1
+        return pose, score / self._usual if is_in_frame else 0.0
