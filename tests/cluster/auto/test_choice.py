@@ -45,6 +45,14 @@ def test_one_place_is_one_cluster_there(n_copies):
     np.testing.assert_allclose(modeseek.find_modes([[3.5, -2]] * n_copies).centers, [[3.5, -2]])
 
 
+@pytest.mark.parametrize("n_dims", [1, 2, 5])
+@pytest.mark.parametrize("n_few", [5, 7, 12])
+def test_a_few_points_far_from_a_cloud_are_a_cluster(n_dims, n_few):
+    points, _ = blobs([[0] * n_dims], 200)
+    points[:n_few] += 25
+    assert modeseek.find_modes(points).weight.tolist() == [200 - n_few, n_few]
+
+
 def test_sixteen_tight_blobs():
     points, truth = blobs(10 * np.indices((4, 4)).reshape(2, -1).T, 20, 0.3)
     assert score(truth, points) == 1

@@ -12,8 +12,14 @@ from modeseek.runtime.jit import jit
 
 # Calibrated on simulated clouds: see the one-cluster trials among the benchmarks.
 _DIP, _GAP = 2.2, 4.0
-_FIRST_DIP, _FIRST_GAP = 2.6, 5.0
+_FIRST_GAP = 5.0
+_FIRST_DIPS = (
+    2.2,
+    2.6,
+    2.85,
+)  # In one dimension, two, and more, where there are more lines to try.
 _N_VOTES = 5
+_LONGEST_STEP = 5.0  # In distances to the second neighbour.
 
 
 class _Groups(NamedTuple):
@@ -31,17 +37,34 @@ def partition(graph: Graph, precision: float) -> Indices:
     It takes strong evidence to show that there is more than one cluster. Once that is known,
     further valleys are likelier, and weaker evidence will do.
     """
-    each = np.arange(len(graph.points))
-    choices = np.c_[each, graph.neighbors[:, : graph.n_close]]
-    uphill = choices[each, graph.radii[choices].argmin(axis=1)]
-    labels = number_sets(uphill).astype(np.int64)
+    labels = number_sets(_step_uphill(graph)).astype(np.int64)
     precision = max(precision, measure_precision(graph))
     _join(graph, labels, Proof(_DIP, _GAP, precision), False)
-    if not _join(graph, labels.copy(), Proof(_FIRST_DIP, _FIRST_GAP, precision), True):
+    first_dip = _FIRST_DIPS[min(graph.points.shape[1], 3) - 1]
+    if not _join(graph, labels.copy(), Proof(first_dip, _FIRST_GAP, precision), True):
         return np.zeros_like(labels)
     for _ in range(_N_VOTES):
         labels = _vote(graph, labels, np.bincount(labels))
     return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+
+
+@jit
+def _step_uphill(graph: Graph) -> Indices:
+    """Return the densest of each point's closest neighbours and itself, short of any wide gap."""
+    uphill = np.empty(len(graph.points), np.int64)
+    for point in range(len(uphill)):
+        best, least = point, np.inf
+        longest = _LONGEST_STEP * graph.distances[point, min(1, graph.n_close - 1)]
+        for rank in range(-1, graph.n_close):
+            if rank >= 0 and graph.distances[point, rank] > longest:
+                break
+            other = graph.neighbors[point, rank] if rank >= 0 else point
+            # A tight group's points share one smoothed radius, so their own ones break the tie.
+            radius = graph.radii[other] * (1 + 1e-6 * graph.log_radii[other])
+            if radius < least or (radius == least and other < best):
+                best, least = other, radius
+        uphill[point] = best
+    return uphill
 
 
 @jit
@@ -125,7 +148,8 @@ def _weigh_links(
                 if links[group] == 0:
                     linked[n_linked] = group
                     n_linked += 1
-                links[group] += 1 / ((rank + 1) * graph.radii[neighbor] ** 2)
+                radius = max(graph.radii[neighbor], graph.distances[members[index], rank] / 2)
+                links[group] += 1 / ((rank + 1) * radius**2)
     return n_linked
 
 
