@@ -34,7 +34,7 @@ def test_fragments_match_the_reference_across_chunks(shape, rng, monkeypatch):
     monkeypatch.setattr(fragments, "_CHUNK", 1)
     values = (rng.integers(0, 6, (2, *shape)) / 2).astype(np.float32)
     values[:, rng.random(shape) < 0.1] = np.nan
-    found = fragments.label_fragments(values * 4, np.full(2, 4.0), Pool())
+    found = fragments.label_fragments(values * 4, np.full(2, 4.0), 1.0, Pool())
     assert np.array_equal(found, reference.fragments(values))
 
 

@@ -15,12 +15,12 @@ _MASKED = 1 << 3
 
 
 def label_fragments(
-    values: NDArray[np.float32], bandwidths: NDArray[np.float64], pool: Pool
+    values: NDArray[np.float32], bandwidths: NDArray[np.float64], reach: float, pool: Pool
 ) -> NDArray[np.int32]:
     """Label filtered planes from 0, with -1 where they are NaN.
 
-    A pixel joins its equals, or else its closest neighbour within one range bandwidth. Unlike
-    linking all that lie within a bandwidth, this cannot leak down a ramp.
+    A pixel joins its equals, or else its closest neighbour within `reach` range bandwidths. Unlike
+    linking all that lie within reach, this cannot leak down a ramp.
     """
     shape = values.shape[1:]
     axis = 0 if shape[0] > 1 else 1
@@ -30,7 +30,7 @@ def label_fragments(
     def link(start: int, stop: int) -> None:
         first = max(start - 2, 0)
         lead = (slice(None),) * axis
-        block = _links(values[:, *lead, first : stop + 1], scales)
+        block = _links(values[:, *lead, first : stop + 1], scales, reach)
         links[*lead, start:stop] = block[*lead, start - first : stop - first]
 
     pool.map(link, shape[axis], max(12, _CHUNK * shape[axis] // math.prod(shape)))
@@ -48,7 +48,7 @@ def label_fragments(
     return labels.reshape(shape)
 
 
-def _links(block: NDArray[np.float32], scales: NDArray[np.float32]) -> NDArray[np.uint8]:
+def _links(block: NDArray[np.float32], scales: NDArray[np.float32], reach: float) -> NDArray[np.uint8]:
     """Set bit k of each pixel that is linked to the one before it along axis k."""
     nearest = np.full(block.shape[1:], np.inf, np.float32)
     faces = []
@@ -63,7 +63,7 @@ def _links(block: NDArray[np.float32], scales: NDArray[np.float32]) -> NDArray[n
         for side in before, after:
             np.fmin(nearest[side], gaps, out=nearest[side])
         faces.append((axis, before, after, gaps))
-    np.clip(nearest, _SAME, 1, out=nearest)
+    np.clip(nearest, _SAME, reach**2, out=nearest)
     links = np.isnan(block[0]) * np.uint8(_MASKED)
     for axis, before, after, gaps in faces:
         links[after] |= (gaps <= np.maximum(nearest[before], nearest[after])) * np.uint8(1 << axis)

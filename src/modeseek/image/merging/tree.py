@@ -93,7 +93,8 @@ def survey(
     grid = choose_grid(image)
     values = filter_image(image, bandwidths, pool, kernel=kernel, stopping=stopping).image.values
     filtered = (grid.sample(values) / bandwidths.range[:, None, None, None]).clip(-1e12, 1e12)
-    leaves = label_fragments(values, bandwidths.range, pool)
+    # A pixel that may not stay alone is best joined now, before it costs a region's memory.
+    leaves = label_fragments(values, bandwidths.range, 1.0 if min_size == 1 else np.inf, pool)
     fragments = measure_regions(leaves, values, bandwidths.range)
     del values
     pool.report("Merging", 0.3)
