@@ -160,7 +160,7 @@ def fit_merges(examples: list[Example], border_weights: Doubles) -> Doubles:
 def _covering_by_offset(
     example: Example, border_weights: Doubles, weights: Doubles, offsets: Doubles
 ) -> list[float]:
-    tree = grow_tree(example.found, border_weights, weights, 0)
+    tree = grow_tree(example.found, border_weights, weights)
     scores = bsds.score_cuts(tree, example.truths, scale_at(offsets))
     return [score.covering for score in scores]
 

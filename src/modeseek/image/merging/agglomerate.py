@@ -4,13 +4,12 @@ There are only a few thousand borders, whatever the image's size. Scanning them 
 quicker than keeping a heap and lists of neighbours.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modeseek.image.merging.costs import N_TERMS, plainness, write_terms
+from modeseek.image.merging.costs import N_TERMS, beyond_photographs, write_terms
 from modeseek.image.merging.describe import AREA, BLEND, PERIMETER, SIZE, Description
 from modeseek.image.merging.fields import Floats
 from modeseek.runtime.jit import jit
@@ -102,9 +101,7 @@ def _price(merging: Merging, weights: NDArray[np.float64], min_size: int, border
     cost = 0.0
     for term in range(N_TERMS):
         cost += weights[term] * terms[term]
-    plain = plainness(description, a, b)
-    if plain > 1:
-        cost = max(cost, 0.1 + 0.1 * math.log(plain))
+    cost = beyond_photographs(description, a, b, cost)
     if min(description.regions[a, SIZE], description.regions[b, SIZE]) < min_size:
         cost += FORCED
     merging.costs[border] = cost

@@ -52,6 +52,8 @@ N_TERMS = len(TERMS)
 # multiples of their own variance and of a typical part's. The variance within parts may be noise,
 # so it counts for less in regions above a small share of the image.
 _OWN, _TYPICAL, _SMALL = 16.0, 900.0, 0.0005
+# Caution counts in full once the parts' means vary this many times as much as the grain.
+_CLEAR = 10.0
 
 
 @jit(inline=True)
@@ -101,15 +103,13 @@ def _overlap(roots: Floats, a: int, b: int, palette: int) -> float:
 
 
 @jit(inline=True)
-def plainness(description: Description, a: int, b: int) -> float:
-    """Return a number above 1 if two regions are flat, and differ beyond doubt.
+def beyond_photographs(description: Description, a: int, b: int, cost: float) -> float:
+    """Raise a fitted cost by the caution, and above 0 if two flat regions differ beyond doubt.
 
     Weights fitted on photographs would let a small or faint shape go. In a drawing, a map or a
     clean scan, it is there on purpose.
     """
     regions: NDArray[np.float64] = description.regions
-    if regions[a, BLEND] or regions[b, BLEND]:
-        return 0.0
     per_a, per_b = 1 / regions[a, N_INNER], 1 / regions[b, N_INNER]
     squares = regions[a, PART_SQUARES] * per_a + regions[b, PART_SQUARES] * per_b
     within = regions[a, INNER_SQUARES] * per_a + regions[b, INNER_SQUARES] * per_b - squares
@@ -120,4 +120,7 @@ def plainness(description: Description, a: int, b: int) -> float:
         between -= first * first + second * second
     averaging = min(1.0, _SMALL * description.size_unit / min(regions[a, SIZE], regions[b, SIZE]))
     doubt = _OWN * between + averaging * (_OWN * within + _TYPICAL * description.noise)
-    return gap / max(doubt, 1.0)
+    cost += description.caution * min(1.0, (gap + between) / max(_CLEAR * description.grain, 1e-6))
+    if gap > max(doubt, 1.0) and not regions[a, BLEND] and not regions[b, BLEND]:
+        return max(cost, 0.1 + 0.1 * math.log(gap / max(doubt, 1.0)))
+    return cost

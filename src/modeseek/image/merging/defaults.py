@@ -23,30 +23,34 @@ def choose_bandwidths(
     """Fill in the bandwidths that are None."""
     widening = spread(FLAT, 2) / spread(kernel, 2)
     if spatial is None:
-        spatial = _SPATIAL_SHARE * widening * choose_spatial_bandwidth(image)
+        # A small image's usual window is small already.
+        share = np.clip(64 / math.sqrt(image.valid.size), _SPATIAL_SHARE, 1)
+        spatial = float(share) * widening * choose_spatial_bandwidth(image)
     if range_ is None:
         range_ = _RANGE_SHARE * choose_range_bandwidth(image)
         if _is_clean(image):
             planes = image.values.reshape(len(range_), -1)
             extents = np.nanmax(planes, axis=1).astype(float) - np.nanmin(planes, axis=1)
             extents = np.full(3, 100.0) if image.color_space else extents
-            range_ = np.where(extents > 0, np.minimum(range_, _CLEAN_SHARE * extents), range_)
+            range_ = np.where(extents > 0, _CLEAN_SHARE * extents, range_)
         range_ = widening * range_
     return Bandwidths(spatial, np.asarray(range_, float))
 
 
 def choose_min_size(image: PreparedImage) -> int:
     """Return 16 pixels, or fewer in an image so small that they would matter."""
-    return min(16, math.ceil(image.valid.size / 2000))
+    return min(16, math.ceil(image.valid.size / 400))
 
 
 def choose_caution(image: PreparedImage) -> float:
-    """Return what to add to every cost, for data that is no photograph.
+    """Return what to add to the cost of joining unlike regions, for data that is no photograph.
 
     People divide a photograph into objects, and would call a whole head or a whole coast one
     region. In a scan or a multispectral scene they look for tissues and kinds of ground.
     """
-    return 1.7 if min(image.valid.shape) > 1 or len(image.values) > 3 else 0.0
+    if min(image.valid.shape) > 1:
+        return 2.7
+    return 1.9 if len(image.values) > 3 else 0.0
 
 
 def _is_clean(image: PreparedImage) -> bool:

@@ -16,6 +16,9 @@ from modeseek.runtime.pool import Pool
 
 Doubles = NDArray[np.float64]
 
+# A few pixels are never a large region, however much of a tiny image they fill.
+_LEAST_SIDE = 100.0
+
 # What a border's strength is judged by, with the floor under each one's logarithm.
 BORDER_CUES = {
     "sharp step": 0.3,
@@ -54,17 +57,24 @@ class Evidence(NamedTuple):
     cues: Doubles
     regions: Doubles
     histograms: Floats
+    grain: float
     n_dims: int
 
 
 class Description(NamedTuple):
-    """All that merging needs. `noise` is the variance inside a typical region."""
+    """All that merging needs.
+
+    `noise` is the variance inside a typical part, and `grain` that between nearby cells. `caution`
+    is added to the cost of joining regions that differ by more than the grain.
+    """
 
     pairs: NDArray[np.int32]
     borders: Doubles
     regions: Doubles
     histograms: Floats
     noise: float
+    grain: float
+    caution: float
     size_unit: float
     size_power: float
 
@@ -112,6 +122,7 @@ def gather_evidence(
         np.stack([cues[name] for name in BORDER_CUES], axis=1),
         _sum_regions(scene, labels, parts, pairs, borders),
         histograms,
+        _grain(scene.filtered[HALF]),
         max(1, sum(n > 1 for n in labels.shape)),
     )
 
@@ -122,23 +133,40 @@ def border_terms(evidence: Evidence) -> Doubles:
     return np.column_stack([np.ones(len(logs)), logs])
 
 
-def describe(evidence: Evidence, border_weights: Doubles) -> Description:
+def describe(evidence: Evidence, border_weights: Doubles, caution: float = 0.0) -> Description:
     """Weigh the cues into each border's strength: the log odds that people would draw it."""
     pairs, areas, regions = evidence.pairs, evidence.areas, evidence.regions
-    size_unit, size_power = regions[:, SIZE].sum(), 2 / evidence.n_dims
+    n_pixels, size_power = regions[:, SIZE].sum(), 2 / evidence.n_dims
+    size_unit = max(n_pixels, _LEAST_SIDE**evidence.n_dims)
     strength = border_terms(evidence) @ border_weights
     # A contact too small for the sketch to show is no reason to merge.
     strength[areas < 0.01] = 0.0
     conductances = areas * np.exp(-1.5 * np.maximum(strength + 3, 0))
-    apart = separation(pairs, conductances, STANDARD_AREA * regions[:, SIZE] / size_unit)
+    apart = separation(pairs, conductances, STANDARD_AREA * regions[:, SIZE] / n_pixels)
     means = np.column_stack([np.ones(len(areas)), strength, evidence.cues[:, 0], apart])
 
     inner = regions[(regions[:, N_INNER] > 1) & (regions[:, BLEND] == 0)]
     variances = (inner[:, INNER_SQUARES] - inner[:, PART_SQUARES]) / inner[:, N_INNER]
-    noise = max(float(np.median(variances)), 0.0) if len(inner) else np.inf
+    noise = max(float(np.median(variances)), 0.0) if len(inner) else evidence.grain
     return Description(
-        pairs, means * areas[:, None], regions, evidence.histograms, noise, size_unit, size_power
+        pairs,
+        means * areas[:, None],
+        regions,
+        evidence.histograms,
+        noise,
+        evidence.grain,
+        caution,
+        size_unit,
+        size_power,
     )
+
+
+def _grain(filtered: Floats) -> float:
+    """Estimate the variance of noise from the median step along the longest axis."""
+    steps = np.diff(filtered, axis=1 + int(np.argmax(filtered.shape[1:])))
+    squares = np.square(steps).sum(axis=0).ravel()[:: 1 + steps[0].size // 4000]
+    squares = squares[~np.isnan(squares)]
+    return float(np.median(squares)) if len(squares) else np.inf
 
 
 def _sum_regions(

@@ -103,7 +103,7 @@ def blur(array: Floats, sigmas: NDArray[np.float64]) -> Floats:
         stride = math.prod(array.shape[axis + 1 :])
         length = array.shape[axis] * stride
         room = np.empty(length + 2 * len(taps) * stride + LANES, np.float32)
-        room[-LANES - 2 * stride :] = 0
+        room[-LANES - 2 * stride :] = 0  # Read by the spare lanes of the last vector.
         _blur_lines(source[:size], length, stride, taps, room, result)
         source = result
     return result[:size].reshape(array.shape)

@@ -48,7 +48,9 @@ def label_fragments(
     return labels.reshape(shape)
 
 
-def _links(block: NDArray[np.float32], scales: NDArray[np.float32], reach: float) -> NDArray[np.uint8]:
+def _links(
+    block: NDArray[np.float32], scales: NDArray[np.float32], reach: float
+) -> NDArray[np.uint8]:
     """Set bit k of each pixel that is linked to the one before it along axis k."""
     nearest = np.full(block.shape[1:], np.inf, np.float32)
     faces = []

@@ -13,7 +13,6 @@ from modeseek.core.stopping import Stopping
 from modeseek.image.bandwidths import Bandwidths
 from modeseek.image.merging import fitted
 from modeseek.image.merging.agglomerate import FORCED, merge_cheapest, start_merging
-from modeseek.image.merging.costs import TERMS
 from modeseek.image.merging.defaults import choose_bandwidths, choose_caution, choose_min_size
 from modeseek.image.merging.describe import Doubles, Evidence, Scene, describe, gather_evidence
 from modeseek.image.merging.fields import Fields, measure_fields
@@ -30,7 +29,7 @@ DEFAULT_SCALE = 0.5
 """The cut that agrees best with people. The fitted cost is 0 there."""
 
 STOPPING = Stopping(tol=0.1, max_iter=3)
-"""Later steps move no border that merging keeps."""
+"""The filter only has to sharpen edges and calm noise, which its first steps do."""
 
 N_PARTS = 1200
 """How many regions are described. Finer ones are joined by their mean values alone."""
@@ -61,7 +60,6 @@ def merge_tree(
     spatial_bandwidth: float | None = None,
     range_bandwidth: NDArray[np.float64] | None = None,
     kernel: int = FLAT,
-    stopping: Stopping = STOPPING,
     min_size: int | None = None,
 ) -> Hierarchy:
     """Segment an image at every scale.
@@ -74,10 +72,9 @@ def merge_tree(
         return Hierarchy.from_merges(np.zeros(image.shape, np.int32), [], [], first_label=1)
     bandwidths = choose_bandwidths(image, kernel, spatial_bandwidth, range_bandwidth)
     min_size = choose_min_size(image) if min_size is None else min_size
-    found = survey(image, bandwidths, pool, kernel=kernel, stopping=stopping, min_size=min_size)
-    weights = np.array(fitted.MERGE_WEIGHTS)
-    weights[TERMS.index("constant")] += choose_caution(image)
-    return grow_tree(found, np.array(fitted.BORDER_WEIGHTS), weights, min_size)
+    found = survey(image, bandwidths, pool, kernel=kernel, min_size=min_size)
+    weights = np.array(fitted.BORDER_WEIGHTS), np.array(fitted.MERGE_WEIGHTS)
+    return grow_tree(found, *weights, min_size, choose_caution(image))
 
 
 def survey(
@@ -86,12 +83,11 @@ def survey(
     pool: Pool,
     *,
     kernel: int = FLAT,
-    stopping: Stopping = STOPPING,
     min_size: int,
 ) -> Survey:
     """Do all the work that reads pixels."""
     grid = choose_grid(image)
-    values = filter_image(image, bandwidths, pool, kernel=kernel, stopping=stopping).image.values
+    values = filter_image(image, bandwidths, pool, kernel=kernel, stopping=STOPPING).image.values
     filtered = (grid.sample(values) / bandwidths.range[:, None, None, None]).clip(-1e12, 1e12)
     # A pixel that may not stay alone is best joined now, before it costs a region's memory.
     leaves = label_fragments(values, bandwidths.range, 1.0 if min_size == 1 else np.inf, pool)
@@ -134,12 +130,16 @@ def survey(
 
 
 def grow_tree(
-    found: Survey, border_weights: Doubles, merge_weights: Doubles, min_size: int
+    found: Survey,
+    border_weights: Doubles,
+    merge_weights: Doubles,
+    min_size: int = 0,
+    caution: float = 0.0,
 ) -> Hierarchy:
     """Merge the parts, and put all merges on one scale."""
     merges, costs = np.empty((0, 2), np.int32), np.empty(0)
     if found.evidence is not None:
-        merging = start_merging(describe(found.evidence, border_weights))
+        merging = start_merging(describe(found.evidence, border_weights, caution))
         merges, costs = merge_cheapest(merging, merge_weights, len(found.members), min_size)
     fine = np.linspace(0, _FINE_SCALES, len(found.fine_merges) + 1)[1:]
     scales = np.concatenate([fine, scale_at(costs).clip(_FINE_SCALES, 0.999)])
