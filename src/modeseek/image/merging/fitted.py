@@ -14,18 +14,18 @@ BORDER_WEIGHTS = (
 )
 
 MERGE_WEIGHTS = (
-    4.052,  # constant
-    0.383,  # size
-    0.088,  # border strength
-    0.253,  # sharp step
-    0.868,  # separation
+    4.050,  # constant
+    0.384,  # size
+    0.087,  # border strength
+    0.256,  # sharp step
+    0.861,  # separation
     -0.159,  # share of the larger's outline
-    0.287,  # larger's share of the frame
-    0.512,  # appearance distance
+    0.292,  # larger's share of the frame
+    0.515,  # appearance distance
     -0.183,  # appearance overlap
-    0.270,  # texture distance
-    0.333,  # material distance
-    -0.268,  # lightness gap
+    0.271,  # texture distance
+    0.334,  # material distance
+    -0.270,  # lightness gap
     -0.068,  # hue gap
     0.082,  # smaller's spread of hue
 )
