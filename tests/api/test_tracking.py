@@ -144,11 +144,12 @@ def test_a_gradual_change_of_color_is_followed(method):
     assert_followed(follow(frames, boxes[0], method), boxes)
 
 
-def test_the_sample_clip_is_followed_behind_the_pillar():
+def test_a_ball_that_turns_while_behind_a_pillar_is_found_again():
     frames, box = make_clip()
-    tracks = follow(frames, box)
+    tracks = follow([*frames, *frames[::-1]], box)
     assert tracks[61].lost
-    assert_followed(tracks[-1:], [(334, 73, 52, 52)])
+    assert tracks[-62].lost
+    assert_followed([tracks[119], tracks[-40]], [(334, 73, 52, 52), (124.3, 83.9, 41.2, 41.2)])
 
 
 @every_method

@@ -54,8 +54,11 @@ def open_footage(path: Path, rate: float | None = None) -> Iterator[Footage]:
     av = require("av", "Reading video")
     with contextlib.ExitStack() as stack:
         with reading(path, "a video"):
-            # An absolute path cannot be taken for a URL.
-            container = stack.enter_context(av.open(str(path.absolute()), metadata_errors="ignore"))
+            try:  # An absolute path cannot be taken for a URL.
+                container = av.open(str(path.absolute()), metadata_errors="ignore")
+            except av.InvalidDataError:
+                raise RefusalError("it is not a video, or is cut off before its index.") from None
+            stack.enter_context(container)
             if not container.streams.video:
                 raise RefusalError("it holds no video.")
         yield _Video(path, container, rate)

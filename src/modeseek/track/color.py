@@ -43,13 +43,17 @@ class ColorModel:
         outside = np.maximum(abs(u), abs(v)) > 1
         self._votes = aligned_copy(np.maximum(1 - u * u - v * v, 0) - outside)
 
+    def distinctness(self) -> float:
+        """Return nearly 1 if colour alone tells the target from its surround, else nearly 0."""
+        return float(self.table[TARGET] @ self.table[_SCORE]) ** 8
+
     def size_rates(self) -> tuple[float, float]:
         """Return how fast a size should follow what the colours show, and how fast go back.
 
         The extent of the target's colours is its own only if they are rare around it. Otherwise a
         box that follows them swells or shrinks without end, and the first size is the better guess.
         """
-        trust = float(self.table[TARGET] @ self.table[_SCORE]) ** 8
+        trust = self.distinctness()
         return 0.3 * trust, 0.03 * (1 - trust)
 
     def read(self, frame: Frame, region: Pose) -> Floats:

@@ -16,7 +16,8 @@ from modeseek.track.window import find_mode, moving_mean
 _MARGIN = 2.0  # What the search region adds to the width and the height, in mean sides.
 _SPREAD = 0.07  # Of the filter's peak, in mean sides.
 _REACH = 0.4  # How far the target is expected to move, in search regions.
-_COLOR_SAY = 0.3  # In the score by which a match is judged.
+# Colour's part in judging a match, and what it gains if the colours are unmistakable.
+_COLOR_SAY, _DISTINCT_SAY = 0.3, 0.5
 _COLOR_RATE, _SHAPE_RATE, _SIZE_RATE = 0.04, 0.015, 0.04
 _AGREEMENT = 0.15  # In cells.
 _FIRST_ROUNDS = 20
@@ -82,7 +83,8 @@ class Fused:
             across, down = by_shape
         self._shift = across * CELLS, down * CELLS
         contrast = color.item(top) - float(pixels.sum()) / pixels.size
-        score = (1 - _COLOR_SAY) * shape.item(top) + _COLOR_SAY * contrast
+        say = _COLOR_SAY + _DISTINCT_SAY * self._colors.distinctness() ** 2
+        score = (1 - say) * shape.item(top) + say * contrast
         return pose.at(*region.point(across, down)), score
 
     def adapt(self, frame: Frame, pose: Pose) -> Pose:
