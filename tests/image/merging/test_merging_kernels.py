@@ -123,7 +123,7 @@ def test_merging_matches_pricing_everything_afresh(rng):
         area, strength = ours.borders[between].sum(axis=0)[[describe.AREA, describe.STRENGTH]]
         first, second = (ours.histograms[own, 1].sum(axis=0) / sizes[own].sum() for own in (a, b))
         return (
-            -np.log(1200 / sizes[a].sum() + 1200 / sizes[b].sum())
+            -np.log(ours.size_unit / sizes[a].sum() + ours.size_unit / sizes[b].sum())
             + strength / area
             + np.log(area / outline + 0.02)
             + np.log(1.02 - np.sqrt(first * second).sum())
