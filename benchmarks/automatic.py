@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
 
 import modeseek
@@ -18,6 +19,8 @@ from modeseek.bandwidth.rules import RULES
 _SEEDS = range(100, 105)
 _DIMENSIONS = (1, 2, 3, 5, 10)
 _TRIAL_SIZES = [30, 100, 300, 1000] * 10
+# Beyond this fast_hdbscan needs an extra package, so scikit-learn's HDBSCAN stands in for it.
+_MOST_TREE_DIMS = 30
 
 
 def _ours(points: Array) -> NDArray[np.int64]:
@@ -29,6 +32,8 @@ def _theirs(points: Array) -> NDArray[np.int64]:
     import numba
 
     numba.set_num_threads(1)
+    if points.shape[1] > _MOST_TREE_DIMS:
+        return HDBSCAN(copy=True).fit(points).labels_
     return fast_hdbscan.HDBSCAN().fit(points).labels_
 
 
@@ -73,6 +78,7 @@ def public(data: Path) -> Table:
 def generated(data: Path) -> Table:
     sets = [each for seed in _SEEDS for each in clustered_sets(seed)]
     title = f"No parameters: ARI on generated sets (mean of {len(_SEEDS)} seeds) and two more"
+    title += f"; above {_MOST_TREE_DIMS} dimensions the peer is scikit-learn's HDBSCAN"
     return _compare(title, [*sets, *bundled_sets()])
 
 
