@@ -12,7 +12,6 @@ JOBS = (
     "automatic",
     "variants",
     "images",
-    "image_claims",
     "segmentation",
     "tracking",
     "rasters",

@@ -29,7 +29,7 @@ def processes(data: Path) -> Table:
         "`modeseek cluster` on the same": [*command, "cluster", table, "-o", "out.csv"],
         "`modeseek smooth` on 481 × 321": [*command, "smooth", photo, "-o", "out.png"],
         "`modeseek segment` on the same": [*command, "segment", photo, "-o", "out.png"],
-        "`modeseek track` on 105 frames": [*command, "track", video, "--box", "496,419,40,42"],
+        "`modeseek track` on 105 frames": [*command, "track", video, "--box", "492,417,47,46"],
     }
     rows = []
     for label, arguments in jobs.items():
