@@ -4,6 +4,7 @@ import pytest
 
 from modeseek.core import kernels
 from modeseek.core.density import Samples
+from modeseek.core.device import DevicePoints
 from modeseek.core.search import build_density
 from modeseek.core.search.blocked import Blocks
 from modeseek.core.search.hashed import build_tables
@@ -104,11 +105,12 @@ def test_samples_with_their_own_bandwidths_match_the_reference_and_ascend(kernel
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_blocks_need_only_the_array_api(kernel):
     points = blobs(2500, 20)[0] / 6
+    on_device = DevicePoints(array_api_strict.asarray(points), "euclidean", np.arange(2500))
     sums = [
-        Blocks(xp.asarray(points), xp.ones(2500), double=False, pool=Pool()).sum(
+        Blocks(samples, np.ones(2500), double=False, pool=Pool()).sum(
             kernels.KERNELS[kernel], xp.asarray(points[:9]), xp.zeros(9), 40.0
         )
-        for xp in (np, array_api_strict)
+        for xp, samples in ((np, points), (array_api_strict, on_device))
     ]
     for ours, strict in zip(*sums, strict=True):
         np.testing.assert_allclose(np.from_dlpack(strict), ours, rtol=1e-4, atol=1e-4)

@@ -2,11 +2,12 @@
 
 from typing import Any, Literal, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from modeseek.api.point_checks import check_points
+from modeseek.api.point_checks import check_points, handler_of
 from modeseek.api.points import Bandwidth, SmallClusters, fit_modes
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.geometry import MetricName
@@ -16,9 +17,16 @@ from modeseek.runtime.pool import open_pool
 from modeseek.runtime.progress import Progress
 
 
-def validate(estimator: BaseEstimator, X: ArrayLike, *, reset: bool) -> Any:
+def validate(estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
     """Check shape and column names as scikit-learn does; our own check names any row with NaN."""
-    return validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+    if not handler_of(X):
+        return validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+    # These points must stay where they are, so an outline of them is checked instead.
+    if X.ndim != 2:
+        raise ValueError(f"X must have 2 dimensions, rows and columns, but has {X.ndim}.")
+    outline = X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1]))
+    validate_data(estimator, outline, reset=reset, skip_check_array=True)
+    return X
 
 
 class MeanShift(ClusterMixin, BaseEstimator):
@@ -150,9 +158,7 @@ class MeanShift(ClusterMixin, BaseEstimator):
         ndarray of shape (n_points,)
             -1 where the window is empty, or the mode is no cluster's.
         """
-        points = self._check_new(X)
-        with open_pool(self.n_jobs) as pool:
-            return self._model.predict(points, pool)
+        return self._apply("predict", X)
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return the log of the density at each point.
@@ -167,10 +173,12 @@ class MeanShift(ClusterMixin, BaseEstimator):
         ndarray of shape (n_points,)
             ``-inf`` where the window is empty.
         """
-        points = self._check_new(X)
-        with open_pool(self.n_jobs) as pool:
-            return self._model.log_density(points, pool)
+        return self._apply("log_density", X)
 
-    def _check_new(self, X: ArrayLike) -> Floats:
+    def _apply(self, method: str, X: ArrayLike) -> Any:
         check_is_fitted(self, "modes_")
-        return check_points(validate(self, X, reset=False), self._model.frame.metric)
+        X, model = validate(self, X, reset=False), self._model
+        if handler := handler_of(X):
+            return handler.apply(model, method, X, self.n_jobs)
+        with open_pool(self.n_jobs) as pool:
+            return getattr(model, method)(check_points(X, model.frame.metric), pool)

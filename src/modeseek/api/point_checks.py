@@ -1,13 +1,18 @@
 """Checking the arguments that the functions for points share."""
 
+import importlib
 import math
 from numbers import Integral, Real
+from types import ModuleType
 from typing import Any, get_args
 
 import numpy as np
+from array_api_compat import is_dask_array, is_writeable_array
 from numpy.typing import ArrayLike
 
+from modeseek.bandwidth.adaptive import ADAPTIVE_RULES
 from modeseek.core.arrays import Floats
+from modeseek.core.device import to_host
 from modeseek.core.geometry import MetricName
 from modeseek.core.kernels import KERNELS
 from modeseek.core.stopping import Stopping
@@ -17,6 +22,8 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
     """Return real numbers as a C-ordered float64 array, without a copy if they are one."""
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is sparse. Pass {name}.toarray(), or reduce its dimensions first.")
+    if _is_on_device(values):
+        values = to_host(values)
     if np.ma.is_masked(values):
         values = np.ma.asarray(values, np.float64).filled(np.nan)
     try:
@@ -28,30 +35,61 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
         raise type(error)(f"{name} must hold real numbers, but {error}.") from None
 
 
-def check_points(X: ArrayLike, metric: str = "euclidean", name: str = "X") -> Floats:
-    """Return finite points, one a row, that suit the metric. A 1-d array is points on a line."""
-    check_choice(metric, get_args(MetricName), "metric")
-    points = as_floats(X, name)
-    points = points[:, None] if points.ndim == 1 else points
-    if points.ndim != 2 or points.size == 0:
+def handler_of(X: Any) -> ModuleType | None:
+    """Return the module with `fit` and `apply` for points that are not to become a NumPy array."""
+    if type(X).__module__.partition(".")[0] == "dask":
+        return importlib.import_module("modeseek.api.dask_points")
+    return importlib.import_module("modeseek.api.device_points") if _is_on_device(X) else None
+
+
+def _is_on_device(X: Any) -> bool:
+    # The blocked search adds to its sums in place, which JAX's arrays do not allow.
+    return (
+        not isinstance(X, np.ndarray | np.generic)
+        and is_writeable_array(X)
+        and not is_dask_array(X)
+    )
+
+
+def check_metric(metric: str) -> str:
+    """Return a metric's name."""
+    return check_choice(metric, get_args(MetricName), "metric")
+
+
+def check_shape(shape: tuple[int, ...], metric: str, name: str = "X") -> None:
+    """Refuse points of a shape that does not suit the metric."""
+    if len(shape) != 2 or 0 in shape:
         raise ValueError(
             f"{name} must have a row for each point and a column for each axis, and at least "
-            f"one of each, but its shape is {points.shape}."
+            f"one of each, but its shape is {shape}."
         )
+    if metric == "cosine" and shape[1] < 2:
+        raise ValueError(f"The cosine metric needs at least 2 columns, but {name} has 1.")
+    if metric == "haversine" and shape[1] != 2:
+        raise ValueError(
+            f"The haversine metric needs 2 columns, latitude and longitude, but {name} "
+            f"has {shape[1]}."
+        )
+
+
+def check_sizes(sizes: Floats, metric: str, name: str = "X") -> None:
+    """Refuse points by their largest absolute coordinate."""
+    _refuse_rows(~np.isfinite(sizes), f"{name} has NaN or infinity")
+    if metric == "cosine":
+        _refuse_rows(sizes == 0, f"{name} has a vector of zeros, which has no direction,")
+
+
+def check_points(X: ArrayLike, metric: str = "euclidean", name: str = "X") -> Floats:
+    """Return finite points, one a row, that suit the metric. A 1-d array is points on a line."""
+    check_metric(metric)
+    points = as_floats(X, name)
+    points = points[:, None] if points.ndim == 1 else points
+    check_shape(points.shape, metric, name)
     with np.errstate(all="ignore"):
         suspect = not math.isfinite(points.sum())  # One pass, and no mask as large as the data.
-    if suspect:
-        _refuse_rows(~np.isfinite(points).all(axis=1), f"{name} has NaN or infinity")
-    if metric == "cosine":
-        if points.shape[1] < 2:
-            raise ValueError(f"The cosine metric needs at least 2 columns, but {name} has 1.")
-        _refuse_rows(~points.any(axis=1), f"{name} has a vector of zeros, which has no direction,")
+    if suspect or (metric == "cosine" and not points.any(axis=1).all()):
+        check_sizes(np.abs(points).max(axis=1), metric, name)
     if metric == "haversine":
-        if points.shape[1] != 2:
-            raise ValueError(
-                f"The haversine metric needs 2 columns, latitude and longitude, but {name} "
-                f"has {points.shape[1]}."
-            )
         _refuse_rows(
             np.abs(points[:, 0]) > 90,
             f"The first column of {name} is latitude, but lies outside ±90°",
@@ -115,6 +153,15 @@ def _check_widths(values: Floats, shapes: list[Any], matrices: bool, name: str) 
             or np.linalg.eigvalsh(correlations).min() < 1e-13
         ):
             raise ValueError(f"A {name} matrix must be symmetric and positive definite.")
+
+
+def refuse_own_bandwidths(options: dict[str, Any], kind: str) -> None:
+    """Refuse a bandwidth for each point, for a kind of input that cannot have one."""
+    rule = options["bandwidth"]
+    if options["sample_bandwidth"] is not None or (
+        isinstance(rule, str) and rule in ADAPTIVE_RULES
+    ):
+        raise ValueError(f"A bandwidth for each point needs a NumPy array, not {kind}.")
 
 
 def check_kernel(kernel: str, *, by_rule: bool) -> str:

@@ -1,8 +1,8 @@
 """Finding modes and clusters in points."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -105,7 +105,8 @@ def find_modes(
     Parameters
     ----------
     X : array-like of shape (n_points, n_dims) or (n_points,)
-        The points.
+        The points. A Dask array or DataFrame is reduced partition by partition, and a PyTorch or
+        CuPy array is worked on where it lies. Then the labels are of the same kind.
     bandwidth : float, array-like or str, default "auto"
         The size of the window; a larger one gives fewer clusters. It is a radius, except for the
         Gaussian, where it is a standard deviation. Give one number, one per axis, or a matrix H
@@ -164,52 +165,64 @@ def find_modes(
 
 def fit_modes(X: ArrayLike, **options: Any) -> tuple[Modes, Model]:
     """Do the work of `find_modes`, given all of its options, and keep the model too."""
-    metric, starts = options["metric"], options["starts"]
-    points = checks.check_points(X, metric)
+    if handler := checks.handler_of(X):
+        return handler.fit(X, options)
+    points = checks.check_points(X, options["metric"])
     weights = checks.check_weights(options["sample_weight"], len(points))
-    if starts is not None:
-        starts = checks.check_points(starts, metric, "starts")
-        if starts.shape[1] != points.shape[1]:
-            raise ValueError(f"starts has {starts.shape[1]} columns, but X has {points.shape[1]}.")
-    kernel, settings, rule = _read_options(options)
+    request = read_request(options, points.shape[1])
 
     with open_pool(options["n_jobs"], options["progress"]) as pool:
         # Points of no weight are no part of the density, and are labelled as new points would be.
         present = slice(None) if options["sample_weight"] is None or weights.all() else weights > 0
-        scale = _scale(points, weights, present, settings.kernel, options, pool)
-        frame = scale.frame
-        settings = settings._replace(sphere_radius=frame.sphere_radius)
-        engine_starts = None if starts is None else frame.to_engine(embed(starts, metric), pool)
-        found = cluster(scale, settings, rule, engine_starts, pool)
-        model = found.model
-        labels = (
-            model.sample_labels.copy()
-            if isinstance(present, slice)
-            else model.predict(points, pool)
-        )
-        paths = (
-            _paths(found, points if starts is None else starts, pool)
-            if options["keep_paths"]
-            else None
-        )
+        scale = _scale(points, weights, present, request, options, pool)
+        modes, model = fit_scale(scale, request, points, pool)
+        if not isinstance(present, slice):
+            modes = replace(modes, labels=model.predict(points, pool))
+    return modes, model
 
+
+class Request(NamedTuple):
+    """The options that do not depend on the points, checked."""
+
+    kernel: str
+    settings: Settings
+    rule: SizeRule
+    starts: Floats | None
+    keep_paths: bool
+
+
+def fit_scale(scale: Scale, request: Request, points: Any, pool: Pool) -> tuple[Modes, Model]:
+    """Cluster and label scaled samples. The user's `points` serve only as the starts of paths."""
+    frame, starts = scale.frame, request.starts
+    settings = request.settings._replace(sphere_radius=frame.sphere_radius)
+    engine_starts = None if starts is None else frame.to_engine(embed(starts, frame.metric), pool)
+    found = cluster(scale, settings, request.rule, engine_starts, pool)
+    model, paths = found.model, None
+    if request.keep_paths:
+        paths = _paths(found, points[:] if starts is None else starts, pool)
     if not found.converged:
         warn_unconverged(settings.stopping.max_iter)
     modes = Modes(
         centers=frame.to_user(found.heads.positions),
-        labels=labels,
+        labels=model.sample_labels.copy(),
         log_density=model.normalize(found.heads.log_heights),
         weight=found.weights,
         converged=found.heads.converged,
         bandwidth=scale.reported_bandwidth,
-        kernel=kernel,
+        kernel=request.kernel,
         n_iter=found.n_iter,
         paths=paths,
     )
     return modes, model
 
 
-def _read_options(options: dict[str, Any]) -> tuple[str, Settings, SizeRule]:
+def read_request(options: dict[str, Any], n_columns: int) -> Request:
+    """Check the options of `find_modes`, for points with this many columns."""
+    starts = options["starts"]
+    if starts is not None:
+        starts = checks.check_points(starts, options["metric"], "starts")
+        if starts.shape[1] != n_columns:
+            raise ValueError(f"starts has {starts.shape[1]} columns, but X has {n_columns}.")
     by_rule = isinstance(options["bandwidth"], str) and options["sample_bandwidth"] is None
     kernel = checks.check_kernel(options["kernel"], by_rule=by_rule)
     search = checks.check_choice(options["search"], get_args(SearchName), "search")
@@ -225,27 +238,40 @@ def _read_options(options: dict[str, Any]) -> tuple[str, Settings, SizeRule]:
         checks.check_choice(options["small_clusters"], get_args(SmallClusters), "small_clusters")
         == "join",
     )
-    return kernel, settings, rule
+    return Request(kernel, settings, rule, starts, bool(options["keep_paths"]))
 
 
 def _scale(
     points: Floats,
     weights: Floats,
     present: slice | Flags,
-    kernel: int,
+    request: Request,
     options: dict[str, Any],
     pool: Pool,
 ) -> Scale:
-    metric, bandwidth = options["metric"], options["bandwidth"]
+    metric, kernel = options["metric"], request.settings.kernel
     samples = embed(points[present], metric), weights[present]
     if options["sample_bandwidth"] is not None:
         own = checks.check_sample_bandwidth(options["sample_bandwidth"], points.shape, metric)
         return scale_by_sample(*samples, own[present], metric, kernel, pool)._replace(bandwidth=own)
+    return scale_for(*samples, points.shape[1], request, options, pool)
+
+
+def scale_for(
+    embedded: Floats,
+    weights: Floats,
+    n_columns: int,
+    request: Request,
+    options: dict[str, Any],
+    pool: Pool,
+) -> Scale:
+    """Scale samples by the option `bandwidth`. `n_columns` counts the user's own."""
+    metric, bandwidth, kernel = options["metric"], options["bandwidth"], request.settings.kernel
     if isinstance(bandwidth, str) or bandwidth is None:
         rule = checks.check_choice(bandwidth, RULE_NAMES, "bandwidth, if not a number,")
-        return scale_by_rule(*samples, rule, metric, kernel, pool)
-    widths = checks.check_bandwidth(bandwidth, points.shape[1], metric)
-    return scale_by_number(*samples, widths, metric, kernel, pool)
+        return scale_by_rule(embedded, weights, rule, metric, kernel, pool)
+    widths = checks.check_bandwidth(bandwidth, n_columns, metric)
+    return scale_by_number(embedded, weights, widths, metric, kernel, pool)
 
 
 def _paths(found: Clustering, starts: Floats, pool: Pool) -> list[Floats]:
@@ -261,4 +287,4 @@ def warn_unconverged(max_iter: int) -> None:
     from sklearn.exceptions import ConvergenceWarning
 
     message = f"Some climbs were still moving at max_iter={max_iter}, so a cluster may be split."
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)

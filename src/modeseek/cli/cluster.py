@@ -5,23 +5,28 @@ from __future__ import annotations
 import contextlib
 import re
 import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from cyclopts import Parameter
 
 from modeseek.cli.options import Flag, Jobs, Kernel, Output, given, parse_bandwidth
+from modeseek.cli.scheduler import Scheduler, computing_on
 from modeseek.cli.voice import Quiet, count, explaining_compilation, say
 from modeseek.io.input import Reading
 from modeseek.io.output import STREAM, check_ending, check_outputs, ending_of, replacing
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from modeseek.api.points import Modes
-    from modeseek.cli.points import Points
+    from modeseek.cli.points import Columns
     from modeseek.io.table import Table
 
 _MOST_PRINTED = 20
 _MOST_EXACT_WORK = 2e13  # Rows squared, times columns: many hours of exact climbing.
+_LARGEST_WHOLE_PARQUET = 10**9  # In bytes. A larger file is read in pieces, as a folder is.
 _METRES = {"m": 1.0, "km": 1000.0, "mi": 1609.344}
 
 
@@ -42,6 +47,7 @@ def cluster(
     exact: Flag = False,
     max_iter: int | None = None,
     n_jobs: Jobs = None,
+    scheduler: Scheduler = None,
     quiet: Quiet = False,
     reading: Annotated[Reading | None, Parameter(name="*", group="Reading the table")] = None,
 ) -> None:
@@ -53,15 +59,16 @@ def cluster(
     modeseek cluster points.csv -o clustered.csv --plot clusters.png
     modeseek cluster stops.xlsx --bandwidth 50m --modes places.geojson
     modeseek cluster wine.csv --columns alcohol hue -o -
+    modeseek cluster trips/ --bandwidth 200m -o labelled/
     ```
 
     Parameters
     ----------
     table
-        A CSV, TSV, Excel, Parquet or .npy file, or - for standard input.
+        A CSV, TSV, Excel, Parquet or .npy file, a folder of Parquet files, or - for standard input.
     output
         The rows plus a column `cluster`: a .csv, .tsv, .json, .geojson, .xlsx or .parquet file,
-        or - for standard output.
+        or - for standard output. For a folder: a new folder, or a .parquet, .csv or .tsv file.
     modes
         The table of modes, in any of the same formats.
     plot
@@ -87,51 +94,132 @@ def cluster(
     max_iter
         The most steps of a climb.
     """
-    import modeseek
-    from modeseek.cli.points import select_points
-    from modeseek.io.tables import TABLE_ENDINGS, check_format, read_table, write_table
+    from modeseek.io.tables import TABLE_ENDINGS, check_format
 
-    files = [path for path in (output, modes) if path != STREAM]
-    for path in files:
-        check_ending(path, (*TABLE_ENDINGS, ".geojson"))
+    check_ending(None if modes == STREAM else modes, (*TABLE_ENDINGS, ".geojson"))
     check_ending(plot, (".png", ".svg", ".pdf", ".jpg"))
-    check_outputs([*files, plot], [table])
-    reading = reading or Reading()
-    points = select_points(
-        read_table(table, reading), columns or (), weight, metric, reading.decimal
-    )
-    check_format(output, points.table)
     check_format(modes)
-    place = _place_of_position(points, files)
-    if exact and len(points.X) * points.X.size > _MOST_EXACT_WORK:
-        raise ValueError(f"--exact would take days on {len(points.X):,} rows. Leave it out.")
 
-    shared = given(metric=points.metric, sample_weight=points.weights, n_jobs=n_jobs)
     options = given(kernel=kernel, min_cluster_size=min_cluster_size, max_iter=max_iter)
-    options |= given(small_clusters=small_clusters, exact=exact, progress=not quiet)
-    window = _parse_bandwidth(bandwidth, points.metric)
-    with explaining_compilation(), contextlib.ExitStack() as drafts:
+    options |= given(small_clusters=small_clusters, exact=exact, n_jobs=n_jobs, progress=not quiet)
+    job = _Job(table, output, modes, plot, columns or (), weight, metric, bandwidth, options)
+    with contextlib.ExitStack() as drafts:
 
         def draft(path: Path) -> Path:
             return path if path == STREAM else drafts.enter_context(replacing(path))
 
-        found = modeseek.find_modes(points.X, window, **shared, **options)
-        _report(found, points)
-        summary = _summarise(found, points)
-        if plot:
+        if scheduler or _needs_pieces(job):
+            summary = _cluster_in_pieces(job, scheduler, draft)
+        else:
+            summary = _cluster_whole(job, reading or Reading(), draft)
+    if STREAM not in (output, modes) and not (quiet and job.files):
+        _print(summary)
+    written = ", ".join(map(str, job.files))
+    say(f"Wrote {written}." if written else "Give -o to save each row's cluster.")
+
+
+class _Job(NamedTuple):
+    source: Path
+    output: Path | None
+    modes: Path | None
+    plot: Path | None
+    columns: Sequence[str]
+    weight: str | None
+    metric: str
+    bandwidth: str
+    options: dict[str, Any]
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.output, self.modes, self.plot) if path and path != STREAM]
+
+
+def _needs_pieces(job: _Job) -> bool:
+    source = job.source
+    is_parquet = ending_of(source) == ".parquet" and source.is_file()
+    return source.is_dir() or (is_parquet and source.stat().st_size > _LARGEST_WHOLE_PARQUET)
+
+
+def _cluster_whole(job: _Job, reading: Reading, draft: Callable[[Path], Path]) -> Table:
+    import numpy as np
+
+    import modeseek
+    from modeseek.cli.points import report_columns, select_columns, select_points
+    from modeseek.io.tables import TABLE_ENDINGS, check_format, read_table, write_table
+
+    check_ending(None if job.output == STREAM else job.output, (*TABLE_ENDINGS, ".geojson"))
+    check_outputs(job.files, [job.source])
+    table = read_table(job.source, reading)
+    columns = select_columns(table, job.columns, job.weight, job.metric)
+    points = select_points(table, columns, reading.decimal)
+    report_columns(table, len(table), columns, is_chosen=not job.columns)
+    check_format(job.output, points.table)
+    place = _place_of_position(columns, job.files)
+    if job.options["exact"] and len(points.X) * points.X.size > _MOST_EXACT_WORK:
+        raise ValueError(f"--exact would take days on {len(points.X):,} rows. Leave it out.")
+
+    shared = job.options | {"metric": points.metric, "sample_weight": points.weights}
+    window = _parse_bandwidth(job.bandwidth, points.metric)
+    with explaining_compilation():
+        found = modeseek.find_modes(points.X, window, **shared)
+        sizes = np.bincount(found.labels + 1, minlength=len(found.centers) + 1)
+        summary = _summarise(found, columns, sizes)
+        if job.plot:
             from modeseek.cli.figure import draw_clusters
 
-            tree = modeseek.mode_tree(points.X, progress=not quiet, **shared)
-            draw_clusters(draft(plot), points, found, tree)
-        if modes:
-            write_table(draft(modes), summary, found.centers[:, place])
-        if output:
-            positions = points.for_every_row(points.X[:, place], float("nan"))
-            write_table(draft(output), _labelled(points, found), positions)
-    written = [str(path) for path in (*files, plot) if path]
-    if STREAM not in (output, modes) and not (quiet and written):
-        _print(summary)
-    say(f"Wrote {', '.join(written)}." if written else "Give -o to save each row's cluster.")
+            wanted = shared.keys() & {"metric", "sample_weight", "n_jobs", "progress"}
+            tree = modeseek.mode_tree(points.X, **{name: shared[name] for name in wanted})
+            draw_clusters(draft(job.plot), points, found, tree)
+    if job.modes:
+        write_table(draft(job.modes), summary, found.centers[:, place])
+    if job.output:
+        labels = {_label_name(table): points.for_every_row(found.labels, -1)}
+        positions = points.for_every_row(points.X[:, place], float("nan"))
+        write_table(draft(job.output), points.table.with_columns(labels), positions)
+    return summary
+
+
+def _cluster_in_pieces(job: _Job, scheduler: str | None, draft: Callable[[Path], Path]) -> Table:
+    from modeseek.cli import cluster_folder
+    from modeseek.io.parquet_folder import collecting, open_folder
+    from modeseek.io.tables import write_table
+
+    _check_for_pieces(job)
+    folder = open_folder(job.source)
+    columns = cluster_folder.select_in_folder(folder, job.columns, job.weight, job.metric)
+    place = _place_of_position(columns, job.files)
+    window, output = _parse_bandwidth(job.bandwidth, columns.metric), job.output
+    name = _label_name(folder.head) if output else ""
+    with explaining_compilation(), computing_on(scheduler, job.options.get("n_jobs")):
+        found = cluster_folder.find_in_folder(folder, columns, window, **job.options)
+        output = draft(output) if output and ending_of(output) else output
+        with collecting(output) if output else contextlib.nullcontext() as parts:
+            sizes = cluster_folder.label_folder(folder, columns, found, parts, name)
+            summary = _summarise(found, columns, sizes)
+            if job.modes:
+                write_table(draft(job.modes), summary, found.centers[:, place])
+    return summary
+
+
+def _check_for_pieces(job: _Job) -> None:
+    from modeseek.io.parquet_folder import JOINED_ENDINGS, list_files
+
+    source, output = job.source, job.output
+    if not source.is_dir() and ending_of(source) != ".parquet":
+        raise ValueError("--scheduler needs a Parquet file, or a folder of them.")
+    if job.plot:
+        raise ValueError("--plot needs a table small enough to hold. Plot a sample of it.")
+    if output and (output == STREAM or ending_of(output) not in ("", *JOINED_ENDINGS)):
+        raise ValueError(
+            f"Cannot write {output}: for a table in pieces, name a new folder, or a file that "
+            f"ends in one of {', '.join(JOINED_ENDINGS)}."
+        )
+    if output and not ending_of(output) and output.exists():
+        raise ValueError(f"Cannot write {output}: it already exists. Name a new folder.")
+    check_outputs(job.files, list_files(source))
+    for path in job.files:
+        if path.resolve().is_relative_to(source.resolve()):
+            raise ValueError(f"Cannot write {path}: it is inside the input, and would join it.")
 
 
 def _parse_bandwidth(text: str, metric: str) -> Any:
@@ -141,27 +229,27 @@ def _parse_bandwidth(text: str, metric: str) -> Any:
     return parse_bandwidth(text)
 
 
-def _place_of_position(points: Points, files: list[Path | None]) -> list[int]:
+def _place_of_position(used: Columns, files: list[Path]) -> list[int]:
     """Return which of the columns in use are latitude and longitude, if an output needs them."""
     from modeseek.io.coordinates import find_position
 
-    if not any(path and ending_of(path) == ".geojson" for path in files):
+    if not any(ending_of(path) == ".geojson" for path in files):
         return []
-    position = points.names if points.metric == "haversine" else find_position(points.names)
+    position = used.names if used.metric == "haversine" else find_position(used.names)
     if not position:
         raise ValueError("GeoJSON needs latitude and longitude among the columns in use.")
-    return [points.names.index(name) for name in position]
+    return [used.names.index(name) for name in position]
 
 
-def _report(found: Modes, points: Points) -> None:
+def _report(found: Modes, used: Columns, n_points: int) -> None:
     import numpy as np
 
     from modeseek.io.coordinates import list_names
 
-    unit = {"haversine": " m", "cosine": " radians"}.get(points.metric, "")
-    n_clusters, n_points = len(found.centers), len(points.X)
+    unit = {"haversine": " m", "cosine": " radians"}.get(used.metric, "")
+    n_clusters = len(found.centers)
     widths = np.atleast_1d(found.bandwidth)
-    if len(widths) == n_points > points.X.shape[1]:
+    if len(widths) == n_points > len(used.names):
         window = "chosen row by row"
     else:
         widths = np.sqrt(np.diag(widths)) if widths.ndim == 2 else widths
@@ -174,28 +262,30 @@ def _report(found: Modes, points: Points) -> None:
         )
 
 
-def _summarise(found: Modes, points: Points) -> Table:
+def _summarise(found: Modes, used: Columns, sizes: np.ndarray) -> Table:
+    """Say what was found, and return the table of modes. `sizes` starts with that of the noise."""
     import numpy as np
 
     from modeseek.io.table import Table, unused_name
 
     n_clusters = len(found.centers)
-    facts: dict[str, Any] = {"size": np.bincount(found.labels + 1, minlength=n_clusters + 1)[1:]}
-    if points.weights is not None:
+    _report(found, used, int(sizes.sum()))
+    facts: dict[str, Any] = {"size": sizes[1:]}
+    if used.weight_names:
         facts["weight"] = found.weight
     facts["density"] = found.density
-    columns = {unused_name("cluster", points.names): np.arange(n_clusters)}
-    columns |= dict(zip(points.names, found.centers.T, strict=True))
+    columns = {unused_name("cluster", used.names): np.arange(n_clusters)}
+    columns |= dict(zip(used.names, found.centers.T, strict=True))
     return Table.of(columns | {unused_name(name, columns): fact for name, fact in facts.items()})
 
 
-def _labelled(points: Points, found: Modes) -> Table:
+def _label_name(table: Table) -> str:
     from modeseek.io.table import unused_name
 
-    name = unused_name("cluster", points.table.columns)
+    name = unused_name("cluster", table.columns)
     if name != "cluster":
         warnings.warn(f"the table has a column cluster, so the new one is {name}.", stacklevel=2)
-    return points.table.with_columns({name: points.for_every_row(found.labels, -1)})
+    return name
 
 
 def _print(summary: Table) -> None:

@@ -37,10 +37,23 @@ class Points(NamedTuple):
         return spread
 
 
-def select_points(
-    table: Table, columns: Sequence[str], weight: str | None, metric: str, decimal: str | None
-) -> Points:
-    """Choose the columns and the metric, and read the numbers."""
+class Columns(NamedTuple):
+    """The columns in use, and the metric that suits them."""
+
+    names: list[str]
+    weight_names: list[str]
+    """One name, or none."""
+    metric: str
+
+    @property
+    def all_names(self) -> list[str]:
+        return [*self.names, *self.weight_names]
+
+
+def select_columns(
+    table: Table, columns: Sequence[str], weight: str | None, metric: str
+) -> Columns:
+    """Choose the columns and the metric."""
     weight_names = find_columns(table, [weight])[:1] if weight else []
     names = find_columns(table, columns) or choose_columns(table, apart_from=weight_names)
     if metric in ("auto", "haversine") and (not columns or len(names) == 2):
@@ -48,7 +61,12 @@ def select_points(
         names, metric = (position, "haversine") if position else (names, metric)
     if metric == "haversine" and len(names) != 2:
         raise ValueError("Name the latitude and the longitude, in that order, with --columns.")
+    return Columns(names, weight_names, "euclidean" if metric == "auto" else metric)
 
+
+def select_points(table: Table, columns: Columns, decimal: str | None) -> Points:
+    """Read the numbers."""
+    names, weight_names, metric = columns
     numbers = read_columns(table, [*names, *weight_names], decimal)
     usable = np.isfinite(numbers).all(axis=1)
     if not usable.any():
@@ -61,7 +79,6 @@ def select_points(
             _refuse_rows(table, name, usable & (abs(degrees) > limit), f"is beyond {limit}. {hint}")
 
     table = respell(table, [*names, *weight_names], numbers)
-    _report(table, names, weight_names, metric, is_chosen=not columns)
     if not usable.all():
         skipped = table.row_numbers[~usable]
         warnings.warn(
@@ -72,7 +89,7 @@ def select_points(
         numbers = numbers[usable]
     weights = numbers[:, -1].copy() if weight_names else None
     X = np.ascontiguousarray(numbers[:, : len(names)])
-    return Points(X, weights, names, "euclidean" if metric == "auto" else metric, table, usable)
+    return Points(X, weights, names, metric, table, usable)
 
 
 def _refuse_rows(table: Table, name: str, is_wrong: np.ndarray, cause: str) -> None:
@@ -80,10 +97,10 @@ def _refuse_rows(table: Table, name: str, is_wrong: np.ndarray, cause: str) -> N
         raise ValueError(f"{locate(table, name, int(is_wrong.argmax()))} {cause}")
 
 
-def _report(
-    table: Table, names: list[str], weight_names: list[str], metric: str, *, is_chosen: bool
-) -> None:
-    note = f"Read {count(len(table), 'row')}. Using {list_names(names)}"
+def report_columns(table: Table, n_rows: int, columns: Columns, *, is_chosen: bool) -> None:
+    """Say what was read and what is used."""
+    names, weight_names, metric = columns
+    note = f"Read {count(n_rows, 'row')}. Using {list_names(names)}"
     if metric == "haversine":
         note += " as places on Earth, with distances in metres"
     if weight_names:

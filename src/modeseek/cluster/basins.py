@@ -9,9 +9,10 @@ from modeseek.cluster.settings import Settings
 from modeseek.cluster.start import Start, start
 from modeseek.cluster.survey import Landmarks, Survey
 from modeseek.core.arrays import Floats, Indices
-from modeseek.core.cells import gather
+from modeseek.core.cells import Cells, gather
 from modeseek.core.climb import COINCIDENT, Climber, Ends, Slope
 from modeseek.core.density import Samples
+from modeseek.core.device import DevicePoints
 from modeseek.core.kernels import FLAT, GAUSSIAN
 from modeseek.runtime.pool import Pool
 
@@ -56,14 +57,14 @@ def find_basins(
     samples: Samples, settings: Settings, pool: Pool, starts: Floats | None = None
 ) -> Basins:
     """Find the modes of samples that are measured in bandwidths, and the basin of each."""
-    begun = start(samples, settings, pool)
+    begun = start_anywhere(samples, settings, pool)
     cells = begun.cells
     trail_side = (
         COINCIDENT if settings.exact else _TRAIL_SIDES.get(settings.kernel, _SMOOTH_TRAIL_SIDE)
     )
     survey = Survey(Climber(begun.rough_slope, trail_side, pool), cells.weights.sum(), pool)
 
-    climbs = survey.climb_all(cells.points) if settings.exact else survey.explore(cells)
+    climbs = survey.climb_all(cells.points[:]) if settings.exact else survey.explore(cells)
     points, weights = cells.points, cells.weights
     if begun.side:
         points, weights, climbs = _refine_borders(samples, begun, climbs, survey, pool)
@@ -86,6 +87,16 @@ def find_basins(
         survey.margin,
         begun.slope,
     )
+
+
+def start_anywhere(samples: Samples, settings: Settings, pool: Pool) -> Start:
+    """Do as `start` does, except that samples on a device are not gathered: each is a cell."""
+    if not isinstance(samples.points, DevicePoints):
+        return start(samples, settings, pool)
+    n_samples, slope = len(samples.points), settings.slope(samples, pool)
+    keys = np.random.default_rng(0).integers(1 << 63, size=n_samples, dtype=np.uint64)
+    cells = Cells(samples.points, samples.weights, keys, np.arange(n_samples))
+    return Start(cells, 0.0, slope, slope)
 
 
 def _refine_borders(

@@ -6,8 +6,7 @@ import numpy as np
 
 from modeseek.cluster.basins import Basins
 from modeseek.core.arrays import Floats, Indices
-from modeseek.core.nearest import nearest_sample
-from modeseek.core.tree import build_tree
+from modeseek.core.device import nearest_point
 from modeseek.runtime.pool import Pool
 
 
@@ -43,8 +42,8 @@ def label_modes(basins: Basins, families: Indices, rule: SizeRule, pool: Pool) -
         strays = firsts[numbers[firsts] < 0]
         members = np.flatnonzero(numbers[head_of_mode[basins.group_modes]] >= 0)
         if len(members):
-            tree = build_tree(basins.group_points[members], pool=pool)
-            nearest = members[nearest_sample(tree, basins.peaks.positions[strays], pool)]
+            points = basins.group_points.take(members, axis=0)
+            nearest = members[nearest_point(points, basins.peaks.positions[strays], pool)]
             numbers[strays] = numbers[head_of_mode[basins.group_modes[nearest]]]
 
     of_mode = numbers[head_of_mode]

@@ -1,18 +1,19 @@
 """A fitted density with its clusters: what is needed to label and score new points."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from modeseek.cluster.basins import start_anywhere
 from modeseek.cluster.settings import Settings
-from modeseek.cluster.start import start
 from modeseek.cluster.survey import Landmarks
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.cells import Keys, cell_keys
 from modeseek.core.climb import Slope, climb_alone
 from modeseek.core.density import Density, Samples
+from modeseek.core.device import DevicePoints
 from modeseek.core.geometry import Frame, embed
 from modeseek.core.merge import MERGE_RADIUS
 from modeseek.core.nearest import nearest_sample
@@ -38,16 +39,12 @@ class Model:
     margin: float
     mode_labels: Indices
 
-    def predict(self, points: Floats, pool: Pool) -> Indices:
+    def predict(self, points: Floats | DevicePoints, pool: Pool) -> Indices:
         """Return the cluster of the mode that each point climbs to, or -1 if it reaches none."""
         positions = self._to_engine(points, pool)
-        keys, order = self._sample_keys
-        wanted = cell_keys(positions, 0.0)
-        places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
-        labels, rows = self.sample_labels[order[places]], np.flatnonzero(keys[places] != wanted)
-
+        labels, rows = self._recall(positions)
         if len(rows) and not self.settings.exact:
-            nearest, margins = self.landmarks.poll(positions[rows], pool)
+            nearest, margins = self.landmarks.poll(positions.take(rows, axis=0), pool)
             sure = margins > max(self.margin, _LEAST_MARGIN)
             labels[rows[sure]] = self.mode_labels[self.landmarks.modes[nearest[sure]]]
             rows = rows[~sure]
@@ -56,17 +53,32 @@ class Model:
             labels[batch] = self._climb_to_labels(positions[batch], pool)
         return labels
 
-    def log_density(self, points: Floats, pool: Pool) -> Floats:
+    def log_density(self, points: Floats | DevicePoints, pool: Pool) -> Floats:
         """Return the log of the kernel density estimate, summed over the samples themselves."""
-        log_heights = self._exact_density.shift(self._to_engine(points, pool), pool).log_heights
-        return self.normalize(log_heights)
+        positions = self._to_engine(points, pool)
+
+        def measure(start: int, stop: int) -> Floats:
+            return self._exact_density.shift(positions[start:stop], pool).log_heights
+
+        return self.normalize(np.concatenate(Pool().map(measure, len(points), _POINTS_PER_BATCH)))
 
     def normalize(self, log_heights: Floats) -> Floats:
         """Turn the engine's log heights into log densities in the user's units."""
         log_total = np.log(self.samples.weights.sum())
         return log_heights + (self.frame.log_normalizer(self.settings.kernel) - log_total)
 
-    def _to_engine(self, points: Floats, pool: Pool) -> Floats:
+    def _recall(self, positions: Floats | DevicePoints) -> tuple[Indices, Indices]:
+        """Label the positions that are samples, and return the rows of the others too."""
+        if isinstance(positions, DevicePoints) or isinstance(self.samples.points, DevicePoints):
+            return np.empty(len(positions), np.int64), np.arange(len(positions))
+        keys, order = self._sample_keys
+        wanted = cell_keys(positions, 0.0)
+        places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+        return self.sample_labels[order[places]], np.flatnonzero(keys[places] != wanted)
+
+    def _to_engine(self, points: Floats | DevicePoints, pool: Pool) -> Floats | DevicePoints:
+        if isinstance(points, DevicePoints):
+            return replace(points, frame=self.frame)
         return self.frame.to_engine(embed(points, self.frame.metric), pool)
 
     def _climb_to_labels(self, starts: Floats, pool: Pool) -> Indices:
@@ -84,7 +96,7 @@ class Model:
 
     @functools.cached_property
     def _slope(self) -> Slope:
-        return start(self.samples, self.settings, Pool()).rough_slope
+        return start_anywhere(self.samples, self.settings, Pool()).rough_slope
 
     @functools.cached_property
     def _exact_density(self) -> Density:

@@ -1,7 +1,8 @@
 """From the user's bandwidth, or a rule's name, to samples measured in bandwidths."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from modeseek.core.density import Samples
 from modeseek.core.geometry import Frame, from_chord, to_chord
 from modeseek.core.kernels import GAUSSIAN, spread
 from modeseek.runtime.pool import Pool
+
+if TYPE_CHECKING:
+    from modeseek.cluster.auto import Choice
 
 Grouping: TypeAlias = Callable[[Floats, Indices], Indices]
 """Given modes and the one that each point climbs to, says which cluster each mode belongs to."""
@@ -25,12 +29,39 @@ class Scale(NamedTuple):
     frame: Frame
     samples: Samples
     bandwidth: Floats  # In the user's terms.
-    grouping: Grouping | None = None
+    choice: "Choice | None" = None
+
+    @property
+    def grouping(self) -> Grouping | None:
+        """How modes are sorted into clusters, unless each is one."""
+        return self.choice.group if self.choice else None
 
     @property
     def reported_bandwidth(self) -> float | Floats:
         """The bandwidth, as a plain number if it is one."""
         return self.bandwidth if self.bandwidth.ndim else float(self.bandwidth)
+
+    def around(self, corners: Floats, kernel: int, pool: Pool) -> "Scale":
+        """Keep a bandwidth that was chosen on part of the points, and fit the frame to all."""
+        metric = self.frame.metric
+        whole = scale_by_number(corners, np.ones(2), self.bandwidth, metric, kernel, pool)
+        return whole._replace(choice=self.choice)
+
+    def for_samples(
+        self, samples: Samples, locate: Callable[[Indices], Indices], counts: Floats
+    ) -> "Scale":
+        """Put other samples, each worth `counts` observations, in place of those first seen.
+
+        `locate` tells which of the new samples stand for some of the old.
+        """
+        choice = self.choice
+        if choice and choice.sample:
+            choice = replace(
+                choice,
+                data=choice.data._replace(rows=np.arange(len(counts)), weights=counts),
+                sample=choice.sample._replace(rows=locate(choice.sample.rows), unit=1.0),
+            )
+        return self._replace(samples=samples, choice=choice)
 
 
 def scale_by_number(
@@ -64,12 +95,12 @@ def scale_by_rule(
     points: Floats, weights: Floats, rule: str, metric: str, kernel: int, pool: Pool
 ) -> Scale:
     """Choose the bandwidth. Rules give a Gaussian's, and other kernels get one of equal spread."""
-    on_sphere, grouping = metric != "euclidean", None
+    on_sphere, choice = metric != "euclidean", None
     if rule == "auto":
         from modeseek.cluster.auto import choose
 
         choice = choose(points, weights, isotropic=on_sphere, pool=pool)
-        widths, grouping = choice.bandwidth, choice.group
+        widths = choice.bandwidth
     else:
         widths = RULES.get(rule, RULES["plugin"])(points, weights, isotropic=on_sphere, pool=pool)
 
@@ -80,4 +111,4 @@ def scale_by_rule(
     if on_sphere:
         widths = from_chord(widths[..., 0], metric, kernel)
     scale = scale_by_sample if rule in ADAPTIVE_RULES else scale_by_number
-    return scale(points, weights, widths, metric, kernel, pool)._replace(grouping=grouping)
+    return scale(points, weights, widths, metric, kernel, pool)._replace(choice=choice)

@@ -15,6 +15,7 @@ from modeseek.cluster.modes import merge_ends
 from modeseek.core.arrays import Flags, Floats, Indices
 from modeseek.core.cells import Cells
 from modeseek.core.climb import Climber
+from modeseek.core.device import DevicePoints
 from modeseek.core.kernels import GAUSSIAN
 from modeseek.core.nearest import nearest_within
 from modeseek.core.tree import build_tree
@@ -39,13 +40,16 @@ class Landmarks(NamedTuple):
     modes: Indices
     reach: float
 
-    def poll(self, points: Floats, pool: Pool) -> tuple[Indices, Floats]:
+    def poll(self, points: Floats | DevicePoints, pool: Pool) -> tuple[Indices, Floats]:
         """Return each point's nearest landmark, and how many times further its nearest rival is.
 
         The margin is 0 where no landmark is within reach.
         """
         horizon = (_RIVAL_RANGE * self.reach) ** 2
-        found = nearest_within(build_tree(self.points), self.modes, points, horizon, pool)
+        if isinstance(points, DevicePoints):
+            found = points.nearest_among(self.points, self.modes, horizon)
+        else:
+            found = nearest_within(build_tree(self.points), self.modes, points, horizon, pool)
         margins = np.sqrt(found.rival_distances / found.distances.clip(1e-30))
         return found.samples, np.where(found.distances <= self.reach**2, margins, 0.0)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modeseek.core.arrays import Floats
+from modeseek.core.arrays import Floats, Indices
 from modeseek.core.kernels import GAUSSIAN
 from modeseek.core.nearest import nearest_sample
 from modeseek.core.tree import Tree, build_tree
@@ -27,7 +27,8 @@ class Samples(NamedTuple):
     """Points measured in bandwidths, with positive weights.
 
     Samples may have `bandwidths` of their own, at least 1: shaped (n,) or (n, d) for widths, and
-    (n, d, d) for matrices H, which are widths squared.
+    (n, d, d) for matrices H, which are widths squared. Without those, `DevicePoints` may stand in
+    for the array of points.
     """
 
     points: Floats
@@ -87,7 +88,7 @@ class Density(abc.ABC):
         if self.kernel == GAUSSIAN and shifts.log_heights.min(initial=0) < faint:
             # Far from every sample, measure against the nearest so that nothing underflows.
             rows = np.flatnonzero(shifts.log_heights < faint)
-            nearest = nearest_sample(self.tree, positions[rows], pool)
+            nearest = self._nearest(positions[rows], pool)
             floors = np.square(self.samples.points[nearest] - positions[rows]).sum(axis=1)
             if self.widest is not None:
                 floors = np.minimum(floors / self.widest[nearest] ** 2, self._least_floor(floors))
@@ -108,7 +109,10 @@ class Density(abc.ABC):
         """Return the bandwidth that holds at each position: that of the nearest sample."""
         if self.narrowest is None:
             return 1.0
-        return self.narrowest[nearest_sample(self.tree, positions, pool)]
+        return self.narrowest[self._nearest(positions, pool)]
+
+    def _nearest(self, positions: Floats, pool: Pool) -> Indices:
+        return nearest_sample(self.tree, positions, pool)
 
     @functools.cached_property
     def tree(self) -> Tree:

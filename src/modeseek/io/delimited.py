@@ -13,6 +13,7 @@ import numpy as np
 
 from modeseek.io.input import Reading, RefusalError
 from modeseek.io.layout import HEAD_ROWS, find_layout, finish, fitted
+from modeseek.io.numbers import readings
 from modeseek.io.table import TEXT, Row, Table, as_text, blocks, is_blank
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Most trusted first: nearly any bytes are cp1252.
@@ -76,12 +77,33 @@ def _find_separator(file: TextIO) -> str:
     candidates = [mark for mark in ",;\t| " if mark in data]  # Titles and names have spaces too.
     if len(candidates) < 2:
         return candidates[0] if candidates else "\t"
+    if candidates == [",", " "] and _has_decimal_commas(lines):
+        return " "
     import clevercsv  # Slow to load, so only where there is a choice.
 
     dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
     if dialect is None:
         raise RefusalError("it is not a table, or its separator is unclear. Give --separator.")
     return dialect.delimiter or "\t"  # One column: split on what no number holds.
+
+
+def _has_decimal_commas(lines: list[str]) -> bool:
+    """Tell whether spaces part numbers such as 1,5, which look like cells parted by commas."""
+    body = lines[len(lines) // 2 :]
+    rows = [line.split() for line in body]
+    is_spaced = len(set(map(len, rows))) == 1 and all(
+        sum(bool(readings(cell)) for cell in row) >= 2
+        and all(readings(cell) and cell[-1] != "," for cell in row if "," in cell)
+        for row in rows
+    )
+    if not is_spaced or any("," in line and " " not in line for line in lines):
+        return False
+    if all(map(readings, body)):
+        raise RefusalError(
+            f"{body[0].strip()!r} could be one number or several. Give --separator ' ' for "
+            "several, or --separator tab for one."
+        )
+    return True
 
 
 def _rows(lines: Iterable[str], separator: str, first_number: int) -> Iterator[Row]:
@@ -132,10 +154,11 @@ class _Body:
         self.add_cells(cells, numbers)
 
 
-def write_delimited(file: TextIO, table: Table, separator: str) -> None:
+def write_delimited(file: TextIO, table: Table, separator: str, *, with_names: bool = True) -> None:
     """Write the names and the rows. No text becomes a formula in a spreadsheet."""
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
-    writer.writerow(_defused(list(table.columns)))
+    if with_names:
+        writer.writerow(_defused(list(table.columns)))
     for block in blocks(len(table)):
         columns = [_defused(as_text(column[block])) for column in table.columns.values()]
         everything = "".join(map("".join, columns))

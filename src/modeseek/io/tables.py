@@ -51,7 +51,11 @@ def _read_array(path: Path) -> Table:
 
 def _read_parquet(path: Path) -> Table:
     with require("pyarrow.parquet", "Reading Parquet").ParquetFile(path) as file:
-        stored = file.read()
+        return from_arrow(file.read())
+
+
+def from_arrow(stored: Any) -> Table:
+    """Return the columns of an Arrow table."""
     types = require("pyarrow.types", "Reading Parquet")
     columns = {}
     for name, column in zip(stored.column_names, stored.columns, strict=True):

@@ -3,7 +3,8 @@
 from typing import Literal, TypeAlias
 
 from modeseek.core.density import Density, Samples
-from modeseek.core.search.blocked import BlockedDensity
+from modeseek.core.device import DevicePoints
+from modeseek.core.search.blocked import BlockedDensity, DeviceDensity
 from modeseek.core.search.hashed import HashedDensity
 from modeseek.core.search.shaped import ShapedDensity
 from modeseek.core.search.tree import TreeDensity
@@ -20,6 +21,8 @@ def build_density(
     samples: Samples, kernel: int, pool: Pool, *, search: str = "auto", exact: bool = False
 ) -> Density:
     """Prepare samples for climbing."""
+    if isinstance(samples.points, DevicePoints):
+        return DeviceDensity(samples, kernel, exact, pool)
     if samples.bandwidths is not None and samples.bandwidths.ndim > 1:
         return ShapedDensity(samples, kernel, exact, pool)
     if search == "lsh":

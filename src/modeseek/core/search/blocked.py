@@ -5,24 +5,25 @@ inequality puts out of its reach. `Blocks` uses only the array API, so it runs w
 lie.
 """
 
-import itertools
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from modeseek.core.arrays import Floats
+from modeseek.core.arrays import Floats, Indices
 from modeseek.core.density import Density, Shifts
+from modeseek.core.device import Array, DevicePoints, least_squared_distances, to_host
 from modeseek.core.kernels import FLAT, GAUSSIAN, window
 from modeseek.core.walk import TIE
 from modeseek.runtime.blas import serial_blas
 from modeseek.runtime.pool import Pool
 
-Array: TypeAlias = Any
+_Reader: TypeAlias = Callable[[Indices | slice], Array]
 
-_SAMPLES_PER_BLOCK = 1024
+# A core's cache favours small blocks, and a device's cost of each call large ones.
+_SAMPLES_PER_BLOCK, _SAMPLES_PER_DEVICE_BLOCK = 1024, 4096
 _MOST_PIVOTS = 256
 # Products lose the square of a block's radius in precision, so wider ones stay in float64.
 _SINGLE_PRECISION_RADIUS = 6.0
@@ -48,33 +49,37 @@ class Sums(NamedTuple):
 class Blocks:
     """Weighted points, measured in bandwidths, ready to be summed over."""
 
-    def __init__(self, points: Array, weights: Array, *, double: bool, pool: Pool) -> None:
-        self._xp = xp = array_namespace(points)
-        groups = _group_around_pivots(points, pool)
+    def __init__(
+        self, points: Floats | DevicePoints, weights: Floats, *, double: bool, pool: Pool
+    ) -> None:
+        read: _Reader = points.read if isinstance(points, DevicePoints) else points.__getitem__
+        size = _SAMPLES_PER_BLOCK if isinstance(points, np.ndarray) else _SAMPLES_PER_DEVICE_BLOCK
+        self._xp = xp = array_namespace(read(slice(1)))
+        groups = _group_around_pivots(read, len(points), size, pool)
 
         def make_blocks(start: int, _: int) -> list[_Block]:
-            return list(self._cut(points, weights, groups[start], double))
+            return list(self._cut(read, weights, groups[start], double))
 
         self._blocks = [block for made in pool.map(make_blocks, len(groups), 1) for block in made]
         self._origins = xp.stack([block.origin for block in self._blocks])
         radii = [block.radius for block in self._blocks]
-        self._radii = xp.asarray(radii, dtype=xp.float64, device=device(points))
+        self._radii = xp.asarray(radii, dtype=xp.float64, device=device(self._origins))
 
-    def _cut(self, points: Array, weights: Array, rows: Array, double: bool) -> Iterator[_Block]:
-        xp = self._xp
-        offsets = xp.astype(xp.take(points, rows, axis=0), xp.float64, copy=False)
+    def _cut(self, read: _Reader, weights: Floats, rows: Indices, double: bool) -> Iterator[_Block]:
+        xp, offsets = self._xp, read(rows)
         origin = xp.mean(offsets, axis=0)
         offsets -= origin
         squares = xp.vecdot(offsets, offsets)
         radius = math.sqrt(float(xp.max(squares)))
         if radius > _DOUBLE_PRECISION_RADIUS:
-            rows = xp.take(rows, xp.argsort(offsets @ offsets[int(xp.argmax(squares)), :]))
-            for half in (rows[: rows.shape[0] // 2], rows[rows.shape[0] // 2 :]):
-                yield from self._cut(points, weights, half, double)
+            along = to_host(offsets @ offsets[int(xp.argmax(squares)), :])
+            for half in np.array_split(rows[np.argsort(along, kind="stable")], 2):
+                yield from self._cut(read, weights, half, double)
             return
         dtype = xp.float64 if double or radius > _SINGLE_PRECISION_RADIUS else xp.float32
         terms = self._join(offsets, xp.ones_like(squares), squares, dtype)
-        yield _Block(origin, radius, terms, xp.astype(xp.take(weights, rows), dtype))
+        own_weights = xp.asarray(weights[rows], dtype=dtype, device=device(terms))
+        yield _Block(origin, radius, terms, own_weights)
 
     def _join(self, columns: Array, second_last: Array, last: Array, dtype: Any) -> Array:
         parts = (columns, second_last[:, None], last[:, None])
@@ -84,9 +89,9 @@ class Blocks:
         """Sum the windows at float64 positions, taking a floor off each squared distance."""
         xp = self._xp
         limits = self._radii + xp.sqrt(reach + floors + TIE)[:, None]
-        reached = _least_squared_distances(positions, self._origins) <= limits * limits
+        reached = least_squared_distances(positions, self._origins) <= limits * limits
         sums = Sums(xp.zeros_like(positions), xp.zeros_like(floors), xp.zeros_like(floors))
-        for index in map(int, xp.nonzero(xp.any(reached, axis=0))[0]):
+        for index in np.flatnonzero(to_host(xp.any(reached, axis=0))).tolist():
             block, rows = self._blocks[index], reached[:, index]
             offsets = positions[rows] - block.origin
             squares, ones = xp.vecdot(offsets, offsets), xp.ones_like(floors[rows])
@@ -105,34 +110,27 @@ class Blocks:
         return sums
 
 
-def _least_squared_distances(points: Array, centers: Array) -> Array:
-    """Return all squared distances, less the most that rounding can have added."""
-    xp = array_namespace(points)
-    points, centers = points - centers[0, :], centers - centers[0, :]
-    squares = xp.vecdot(points, points)[:, None] + xp.vecdot(centers, centers)
-    return squares * (1 - 1e-13) - 2 * (points @ centers.T)
-
-
-def _group_around_pivots(points: Array, pool: Pool) -> list[Array]:
+def _group_around_pivots(
+    read: _Reader, n_points: int, block_size: int, pool: Pool
+) -> list[Indices]:
     """Split the rows into runs of limited length that share their nearest pivot."""
-    xp, n_points = array_namespace(points), points.shape[0]
-    n_pivots = min(-(-n_points // _SAMPLES_PER_BLOCK), _MOST_PIVOTS)
-    picks = np.random.default_rng(0).choice(n_points, n_pivots, replace=False)
-    pivots = xp.take(points, xp.asarray(picks, device=device(points)), axis=0)
+    n_pivots = min(-(-n_points // block_size), _MOST_PIVOTS)
+    pivots = read(np.random.default_rng(0).choice(n_points, n_pivots, replace=False))
+    xp = array_namespace(pivots)
     middle = xp.mean(pivots, axis=0)
     pivots = pivots - middle
     bias = xp.vecdot(pivots, pivots) / 2 + pivots @ middle
 
-    def assign(start: int, stop: int) -> Array:
-        return xp.argmax(points[start:stop, :] @ pivots.T - bias, axis=1)
+    def assign(start: int, stop: int) -> Indices:
+        return to_host(xp.argmax(read(slice(start, stop)) @ pivots.T - bias, axis=1))
 
-    owners = xp.concat(pool.map(assign, n_points, 4 * _SAMPLES_PER_BLOCK))
-    order, groups, start = xp.argsort(owners), [], 0
-    for size in map(int, xp.unique_counts(xp.take(owners, order)).counts):
-        cuts = np.linspace(start, start + size, -(-size // (2 * _SAMPLES_PER_BLOCK)) + 1, dtype=int)
-        groups += [order[int(a) : int(b)] for a, b in itertools.pairwise(cuts)]
-        start += size
-    return groups
+    owners = np.concatenate(pool.map(assign, n_points, 4 * _SAMPLES_PER_BLOCK))
+    _, sizes = np.unique(owners, return_counts=True)
+    return [
+        run
+        for group in np.split(np.argsort(owners, kind="stable"), sizes.cumsum()[:-1])
+        for run in np.array_split(group, -(-len(group) // (2 * block_size)))
+    ]
 
 
 class BlockedDensity(Density):
@@ -140,17 +138,45 @@ class BlockedDensity(Density):
 
     positions_per_chunk = 384
 
+    @property
+    def _needs_double(self) -> bool:
+        return self.exact or self.lightest < 1e-12
+
     def _prepare(self, pool: Pool) -> None:
-        double = self.exact or self.lightest < 1e-12
+        points = self.samples.points
         with serial_blas():
-            self._blocks = Blocks(self.samples.points, self.pulls, double=double, pool=pool)
+            self._blocks = Blocks(points, self.pulls, double=self._needs_double, pool=pool)
+
+    def _sum_blocks(self, positions: Floats, floors: Floats) -> Sums:
+        with serial_blas():
+            return self._blocks.sum(self.kernel, positions, floors, self.reach)
 
     def _sum(self, positions: Floats, floors: Floats, precise: bool, shifts: Shifts) -> None:
-        with serial_blas():
-            offsets, masses, moments = self._blocks.sum(self.kernel, positions, floors, self.reach)
+        offsets, masses, moments = self._sum_blocks(positions, floors)
         held = masses > 0
         divisors = np.where(held, masses, 1)
         heights = masses if self.kernel == GAUSSIAN else masses - moments
         shifts.means[:] = positions + offsets / divisors[:, None]
         shifts.log_heights[:] = np.where(held, np.log(heights.clip(1e-300)), -np.inf)
         shifts.masses[:], shifts.spreads[:] = masses, moments / divisors
+
+
+class DeviceDensity(BlockedDensity):
+    """`Blocks` on the samples' own device, whose library has threads of its own."""
+
+    positions_per_chunk = 1024
+
+    def _prepare(self, pool: Pool) -> None:
+        self._points = cast(DevicePoints, self.samples.points)
+        self._blocks = Blocks(self._points, self.pulls, double=self._needs_double, pool=Pool())
+
+    def _nearest(self, positions: Floats, pool: Pool) -> Indices:
+        return self._points.nearest_to(positions)
+
+    def _sum_all(self, positions: Floats, floors: Floats, precise: bool, pool: Pool) -> Shifts:
+        return super()._sum_all(positions, floors, precise, Pool())
+
+    def _sum_blocks(self, positions: Floats, floors: Floats) -> Sums:
+        put = self._points.put
+        sums = self._blocks.sum(self.kernel, put(positions), put(floors), self.reach)
+        return Sums(*map(to_host, sums))
