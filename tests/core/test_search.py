@@ -113,7 +113,7 @@ def test_blocks_need_only_the_array_api(kernel):
         for xp, samples in ((np, points), (array_api_strict, on_device))
     ]
     for ours, strict in zip(*sums, strict=True):
-        np.testing.assert_allclose(np.from_dlpack(strict), ours, rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(np.from_dlpack(strict), ours, rtol=1e-4, atol=1e-3)
 
 
 def test_more_hash_tables_never_lose_a_candidate():

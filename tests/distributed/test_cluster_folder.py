@@ -16,7 +16,7 @@ def table(tmp_path, monkeypatch):
     """A folder `in` of three files, in two partitions, with a missing number in row 5."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("modeseek.io.parquet_folder._VALUES_PER_PIECE", 2000)
-    X, truth = blobs(3000, box=30)
+    X, truth = blobs(3000, box=300)
     X[5, 0], truth[5] = np.nan, -1
     table = pd.DataFrame({"id": np.arange(3000), "x": X[:, 0], "y": X[:, 1]})
     table["kind"] = [f"={k}" for k in truth]

@@ -158,7 +158,7 @@ def _cluster_whole(job: _Job, reading: Reading, draft: Callable[[Path], Path]) -
     if job.options["exact"] and len(points.X) * points.X.size > _MOST_EXACT_WORK:
         raise ValueError(f"--exact would take days on {len(points.X):,} rows. Leave it out.")
 
-    shared = job.options | {"metric": points.metric, "sample_weight": points.weights}
+    shared = job.options | given(metric=points.metric, sample_weight=points.weights)
     window = _parse_bandwidth(job.bandwidth, points.metric)
     with explaining_compilation():
         found = modeseek.find_modes(points.X, window, **shared)

@@ -49,10 +49,9 @@ def find_in_folder(folder: Folder, columns: Columns, bandwidth: Any, **options: 
         ],
         allow_unknown_chunksizes=True,
     )
-    weights = numbers[:, -1] if columns.weight_names else None
-    return modeseek.find_modes(
-        numbers[:, :n_dims], bandwidth, metric=columns.metric, sample_weight=weights, **options
-    )
+    options["metric"] = columns.metric
+    options["sample_weight"] = numbers[:, -1] if columns.weight_names else None
+    return modeseek.find_modes(numbers[:, :n_dims], bandwidth, **options)
 
 
 def label_folder(

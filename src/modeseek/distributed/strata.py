@@ -95,7 +95,8 @@ def summarize(
     Balls may `stretch` if the clusters are not the modes themselves, but groups of them.
     """
     balls, size = Balls(), len(draw.items)
-    rest, samples = _Rest(draw, n_points, np.empty(0)), []
+    rest = _Rest(draw, n_points, np.empty(0))
+    samples: list[tuple[Floats, Floats]] = []
     while rest.draw.threshold and len(samples) < _MOST_ROUNDS:
         points, weights = rest.draw.items, rest.draw.weights
         tiers, inside = _cover(points, _radius(points, kernel, stretch))
@@ -146,7 +147,8 @@ def _sift(frame: Frame, balls: Balls, size: int, batch: Batch) -> _Rest:
     of_point = balls.locate(points)
     rows = np.flatnonzero(of_point < 0)
     draw = Draw.of(points[rows], weights[rows], size, (*batch.place, len(balls.tiers) + 1))
-    return _Rest(draw, len(rows), np.bincount(of_point + 1, weights, balls.n_balls + 1)[1:])
+    totals = np.bincount(of_point + 1, weights, balls.n_balls + 1)[1:].astype(np.float64)
+    return _Rest(draw, len(rows), totals)
 
 
 def _join(size: int, parts: list[_Rest]) -> _Rest:
