@@ -52,7 +52,7 @@ def test_small_data_gets_exactly_the_local_result():
         (3, {"bandwidth": 0.8, "kernel": "gaussian"}),
         (6, {"bandwidth": 3}),
         (6, {"bandwidth": 0.3, "metric": "cosine"}),
-        (6, {}),
+        (5, {}),
     ],
 )
 def test_a_summary_agrees_with_the_local_result(small_limits, n_dims, options):
