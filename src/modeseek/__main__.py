@@ -1,8 +1,6 @@
 """Run the command as ``python -m modeseek``."""
 
-import sys
-
-from modeseek.cli import main
+from modeseek.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

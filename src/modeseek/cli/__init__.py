@@ -6,6 +6,7 @@ only when it runs, and fails by raising ValueError or OSError with a message for
 
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -65,3 +66,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain(str(error))
         return _FAILED
     return 0
+
+
+def run() -> None:
+    """Be the whole process. Being told to end counts as Ctrl-C, so that drafts are removed."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(main())

@@ -1,5 +1,6 @@
 """Choosing a bandwidth that suits the sample's clusters, and sorting its modes into them."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from modeseek.runtime.pool import Pool
 _CLEARANCE_SHARE = 0.28
 _SMALLEST_GROUP = 5  # Observations in a group that counts although the sample missed it,
 _ISOLATION = 8.0  # if no other mode or sampled point is within this many bandwidths.
+_FEW_VALUES, _CLUMP_RATIO = 32, 12.0
 
 
 @dataclass(frozen=True)
@@ -82,12 +84,10 @@ def choose(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> C
     graph = connect(sample.projected, pool)
     clusters = partition(graph, sample.precision)
     scales = np.abs(sample.frame.scales)
-    if not clusters.any() and not sample.is_histogram and _are_atoms(data):
-        places = sample.frame.standardize(points[data.rows])
-        gaps = np.linalg.norm(places[:, None] - places, axis=2)
-        return Choice(
-            on_every_axis(scales * gaps[gaps > 0].min() / 6, data.axes, n_dims), data, pool
-        )
+    if not clusters.any() and not sample.is_histogram and len(data.rows) <= _FEW_VALUES:
+        gap = _gap_between_clumps(sample.frame.standardize(points[data.rows]), data.weights)
+        if gap:
+            return Choice(on_every_axis(scales * gap / 6, data.axes, n_dims), data, pool)
 
     spreads = _spreads_within(sample.standardized, clusters, isotropic)
     n_observations = max(len(data.rows), len(clusters)) / (clusters.max() + 1)
@@ -102,9 +102,19 @@ def choose(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> C
     return Choice(bandwidth, data, pool, sample, clusters)
 
 
-def _are_atoms(data: Tally) -> bool:
-    """Test for a few values, each repeated so often that it is a cluster by itself."""
-    return len(data.rows) <= 32 and data.weights.min() >= max(3, len(data.rows) / 2)
+def _gap_between_clumps(places: Floats, weights: Floats) -> float:
+    """Return the least gap between clumps that are too few to count but too tight to doubt, or 0.
+
+    A clump is one value repeated often, or several that lie far closer than any other comes.
+    """
+    distances = np.linalg.norm(places[:, None] - places, axis=2)
+    lengths = np.unique(distances)
+    if weights.min() >= max(3, len(places) / 2):
+        return float(lengths[1])
+    for width, gap in itertools.pairwise(lengths[1:]):
+        if gap > _CLUMP_RATIO * width and (distances <= width).sum(axis=1).min() > 1:
+            return float(gap)
+    return 0.0
 
 
 def _spreads_within(standardized: Floats, clusters: Indices, isotropic: bool) -> Floats:

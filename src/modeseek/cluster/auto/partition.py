@@ -13,11 +13,8 @@ from modeseek.runtime.jit import jit
 # Calibrated on simulated clouds: see the one-cluster trials among the benchmarks.
 _DIP, _GAP = 2.2, 4.0
 _FIRST_GAP = 5.0
-_FIRST_DIPS = (
-    2.2,
-    2.6,
-    2.85,
-)  # In one dimension, two, and more, where there are more lines to try.
+# In one dimension, two, and more, where there are more lines to try.
+_FIRST_DIPS = (2.2, 2.6, 2.85)
 _N_VOTES = 5
 _LONGEST_STEP = 5.0  # In distances to the second neighbour.
 
