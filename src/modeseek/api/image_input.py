@@ -1,6 +1,7 @@
 """Checking images, and the options that say how to read them."""
 
 import math
+import sys
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from modeseek.image.bandwidths import sample_lattice
-from modeseek.image.prepared import Encoding, PreparedImage, prepare
+from modeseek.image.prepared import Encoding, PreparedImage, prepare, restore
 from modeseek.runtime.pool import Pool
 
 ColorSpace: TypeAlias = Literal["auto", "lab", "luv"] | None
@@ -36,6 +37,17 @@ class Source(NamedTuple):
         bands = self.pixels[..., : self.n_bands]
         return prepare(bands, self.encoding, pool, mask=self.mask, spacing=self.spacing)
 
+    def restored(self, image: PreparedImage, pool: Pool) -> NDArray[Any]:
+        """Return a copy of `pixels` that holds the working values of `image`."""
+        pixels = self.pixels.copy()
+        restore(image, self.encoding, pixels.reshape(-1, pixels.shape[-1])[:, : self.n_bands], pool)
+        return pixels
+
+
+def is_tiled(image: Any) -> bool:
+    """Tell whether this is a Dask array, without importing Dask."""
+    return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
+
 
 def read_image(
     image: ArrayLike,
@@ -51,8 +63,8 @@ def read_image(
         raise TypeError(f"image must be an array of real numbers, not {given}.")
     if getattr(image, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV", "LAB", "LA"):
         raise ValueError("The values of this Pillow image are not grey or RGB: convert it first.")
-    axis = _find_channels(array.shape, channel_axis)
-    pixels = _channels_last(array, axis)
+    axis = find_channels(array.shape, channel_axis)
+    pixels = channels_last(array, axis)
     shape, n_bands = pixels.shape[:-1], pixels.shape[-1]
     if not pixels.size:
         raise ValueError(f"The image is empty: its shape is {array.shape}.")
@@ -64,7 +76,7 @@ def read_image(
 
     masks = [] if mask is None else [_read_mask(mask, shape)]
     if isinstance(image, np.ma.MaskedArray):
-        masks.append(np.all(~_channels_last(np.ma.getmaskarray(image), axis), axis=-1))
+        masks.append(np.all(~channels_last(np.ma.getmaskarray(image), axis), axis=-1))
     space = _settle_color_space(color_space, pixels)
     if space and n_bands == 4:
         n_bands = 3
@@ -90,11 +102,13 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return min(int(value), np.iinfo(np.int32).max)
 
 
-def _channels_last(array: NDArray[Any], axis: int | None) -> NDArray[Any]:
+def channels_last(array: NDArray[Any], axis: int | None) -> NDArray[Any]:
+    """Return a view with one last axis of channels."""
     return array[..., None] if axis is None else np.moveaxis(array, axis, -1)
 
 
-def _find_channels(shape: tuple[int, ...], channel_axis: Any) -> int | None:
+def find_channels(shape: tuple[int, ...], channel_axis: Any) -> int | None:
+    """Settle which axis holds the channels, if any."""
     axis = channel_axis
     if channel_axis == "auto":
         axis = None if len(shape) <= 2 else -1

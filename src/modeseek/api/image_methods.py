@@ -37,13 +37,22 @@ class Window(NamedTuple):
     spatial: float | None
     range: NDArray[np.float64] | None
 
-    def bandwidths(self, image: PreparedImage, growth: float = 1.0) -> Bandwidths:
-        """Choose those that are missing: `growth` times what suits a single pass."""
+    def bandwidths(
+        self,
+        image: PreparedImage,
+        growth: float = 1.0,
+        usual_range: NDArray[np.float64] | None = None,
+    ) -> Bandwidths:
+        """Choose those that are missing: `growth` times what suits a single pass.
+
+        `usual_range` stands in for `choose_range_bandwidth`, where the image holds no values.
+        """
         spatial, range_ = self.spatial, self.range
         if spatial is None:
             spatial = growth * self._like_flat(len(image.shape)) * choose_spatial_bandwidth(image)
         if range_ is None:
-            range_ = growth * self._like_flat(len(image.values)) * choose_range_bandwidth(image)
+            usual = choose_range_bandwidth(image) if usual_range is None else usual_range
+            range_ = growth * self._like_flat(len(image.values)) * usual
         return Bandwidths(spatial, range_)
 
     def _like_flat(self, n_dims: int) -> float:
@@ -98,7 +107,7 @@ def run_classic(
         bandwidths,
         pool,
         kernel=window.kernel,
-        min_size=min_size or _usual_min_size(image),
+        min_size=min_size or usual_min_size(image),
         min_support=least_support,
         confidence=confidence,
     )
@@ -114,7 +123,7 @@ def grow_tree(
     anisotropic: bool,
 ) -> tuple[Hierarchy, float]:
     """Build a tree by either tree method; return it, and the scale at which `segment` cuts it."""
-    levels = None if schedule is None else _read_schedule(schedule, window, source)
+    levels = None if schedule is None else read_schedule(schedule, window, source)
     image = source.prepared(pool)
     if method == "merging":
         tree = merge_tree(
@@ -133,13 +142,14 @@ def grow_tree(
     if levels is None:
         final = window.bandwidths(image, hierarchical.GROWTH)
         levels = hierarchical.geometric_schedule(image, final)
-    least = min_size or _usual_min_size(image)
+    least = min_size or usual_min_size(image)
     options = hierarchical.Options(window.kernel, least, bool(anisotropic), adaptive)
     tree = hierarchical.hierarchical_tree(image, levels, options, pool)
     return tree, tree.level_scales[-1]
 
 
-def _usual_min_size(image: PreparedImage) -> int:
+def usual_min_size(image: PreparedImage) -> int:
+    """Return the least region size, except for merging."""
     return min(_MIN_SIZE, 1 + image.valid.size // 500)
 
 
@@ -157,7 +167,8 @@ def _read_range(name: str, value: Any, source: Source) -> NDArray[np.float64]:
     return bandwidths if source.encoding.color_space else bandwidths / source.encoding.unit
 
 
-def _read_schedule(schedule: Any, window: Window, source: Source) -> list[Bandwidths]:
+def read_schedule(schedule: Any, window: Window, source: Source) -> list[Bandwidths]:
+    """Check the bandwidths of each level."""
     if window.spatial is not None or window.range is not None:
         raise ValueError("Give either a schedule or the final bandwidths, not both.")
     entries = list(schedule) if np.iterable(schedule) else []

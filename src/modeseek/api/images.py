@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from modeseek.api.image_input import ChannelAxis, ColorSpace, read_image, whole_number
+from modeseek.api.image_input import ChannelAxis, ColorSpace, is_tiled, read_image, whole_number
 from modeseek.api.image_methods import (
     Auto,
     Schedule,
@@ -17,7 +17,6 @@ from modeseek.api.image_methods import (
 )
 from modeseek.core.hierarchy import Hierarchy
 from modeseek.core.kernels import KernelName
-from modeseek.image.prepared import restore
 from modeseek.image.smoothing import STOPPING, filter_image
 from modeseek.image.table import measure_regions
 from modeseek.runtime.pool import open_pool
@@ -45,7 +44,8 @@ def smooth(
     Parameters
     ----------
     image : array
-        2-d or 3-d, with any number of bands, of any real dtype.
+        2-d or 3-d, with any number of bands, of any real dtype. A Dask array is worked on tile by
+        tile, and gives a Dask array.
     spatial_bandwidth : float or "auto"
         The window's radius in pixels, or in the units of `spacing`. Larger flattens wider areas,
         and the time grows with the window's area.
@@ -84,17 +84,21 @@ def smooth(
     >>> smooth(np.array([[10, 14, 12, 90, 94]], np.uint8), 4, 20)
     array([[12, 12, 12, 92, 92]], dtype=uint8)
     """
+    stopping = STOPPING._replace(max_iter=whole_number("max_iter", max_iter, 1))
+    if is_tiled(image):
+        from modeseek.api.tiled_images import open_tiled, smooth_tiled
+
+        with open_tiled(image, color_space, channel_axis, mask, spacing, n_jobs, progress) as tiled:
+            window = read_window(tiled.sample, spatial_bandwidth, range_bandwidth, kernel)
+            return smooth_tiled(tiled, window, stopping)
     source = read_image(image, color_space, channel_axis, mask, spacing)
     window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
-    stopping = STOPPING._replace(max_iter=whole_number("max_iter", max_iter, 1))
     with open_pool(n_jobs, progress) as pool:
         prepared = source.prepared(pool)
         prepared = filter_image(
             prepared, window.bandwidths(prepared), pool, kernel=window.kernel, stopping=stopping
         ).image
-        pixels = source.pixels.copy()
-        bands = pixels.reshape(-1, pixels.shape[-1])[:, : source.n_bands]
-        restore(prepared, source.encoding, bands, pool)
+        pixels = source.restored(prepared, pool)
     axis = source.channel_axis
     result = np.ascontiguousarray(pixels[..., 0] if axis is None else np.moveaxis(pixels, -1, axis))
     if isinstance(image, np.ma.MaskedArray):
@@ -155,7 +159,8 @@ def segment(
     Returns
     -------
     ndarray of int32
-        A label for each pixel, consecutive from 1, with 0 where it is masked.
+        A label for each pixel, consecutive from 1, with 0 where it is masked. For a Dask array,
+        the regions are found during the call, and their labels are a Dask array.
 
     See Also
     --------
@@ -182,9 +187,17 @@ def segment(
     if scale is not None and not (isinstance(scale, float | int | np.number) and 0 <= scale <= 1):
         raise ValueError(f"scale must be from 0 to 1, not {scale!r}. For a count, use n_regions.")
     count = None if n_regions is None else whole_number("n_regions", n_regions, 1)
+    least = read_min_size(min_size)
+    if is_tiled(image):
+        from modeseek.api.tiled_images import open_tiled, segment_tiled
+
+        if min_support or np.ndim(edge_confidence) or edge_confidence:
+            raise ValueError("edge_confidence and min_support need a NumPy array, not Dask's.")
+        with open_tiled(image, color_space, channel_axis, mask, spacing, n_jobs, progress) as tiled:
+            window = read_window(tiled.sample, spatial_bandwidth, range_bandwidth, kernel)
+            return segment_tiled(tiled, window, method, least, count, scale, schedule, anisotropic)
     source = read_image(image, color_space, channel_axis, mask, spacing)
     window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
-    least = read_min_size(min_size)
     with open_pool(n_jobs, progress) as pool:
         if method == "classic":
             return run_classic(source, window, pool, least, edge_confidence, min_support)

@@ -1,6 +1,7 @@
 """An image's bandwidths, and choosing them from the image."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,10 @@ from numpy.typing import NDArray
 from modeseek.image.prepared import PreparedImage
 
 _SAMPLE_SIZE = 10_000
+# With fewer valid pixels on the lattice than this, the mask leaves too little of it.
+FEWEST_PICKS = 100
 # Next-door pixels share noise after demosaicing, compression or resampling.
-_LAG = 2
+LAG = 2
 # The mean of the lesser half of the absolute differences between standard normal values.
 _QUIET_NOISE = 0.46
 
@@ -24,6 +27,13 @@ class Bandwidths(NamedTuple):
     def scaled(self, factor: float) -> "Bandwidths":
         """Return both multiplied by `factor`."""
         return Bandwidths(self.spatial * factor, self.range * factor)
+
+
+class Sample(NamedTuple):
+    """Some pixels' values, and their absolute differences from pixels nearby, in any order."""
+
+    values: NDArray[np.float64]
+    differences: NDArray[np.float64]
 
 
 def pixel_size(image: PreparedImage) -> float:
@@ -49,27 +59,41 @@ def choose_range_bandwidth(image: PreparedImage) -> NDArray[np.float64]:
     It follows the differences between nearby pixels, held within shares of the band's extent. In a
     colour space, texture is to be flattened too, and the bands share one value.
     """
-    n_bands = len(image.values)
-    values, differences = _sample(image)
+    shape, valid = image.valid.shape, image.valid.ravel()
+    picks = np.ravel_multi_index(np.ix_(*sample_lattice(shape)), shape).ravel()
+    picks = picks[valid[picks]]
+    if len(picks) < FEWEST_PICKS:
+        picks = np.flatnonzero(valid)
+        picks = picks[:: sparse_stride(len(picks))]
+
+    def full_extent(band: int) -> float:
+        return float(np.nanmax(image.values[band])) - float(np.nanmin(image.values[band]))
+
+    return range_from_sample(draw_sample(image, picks), image.color_space, full_extent)
+
+
+def range_from_sample(
+    sample: Sample, color_space: str | None, full_extent: Callable[[Any], Any]
+) -> NDArray[np.float64]:
+    """Do the choosing for `choose_range_bandwidth`."""
+    values, differences, n_bands = sample.values, np.sort(sample.differences), len(sample.values)
     if not values.size:
         return np.ones(n_bands)
     low, high = np.quantile(values, [0.01, 0.99], axis=1)
     extent = high - low
     for band in np.flatnonzero(extent == 0):  # Whatever the band holds is rare.
-        plane = image.values[band]
-        extent[band] = float(np.nanmax(plane)) - float(np.nanmin(plane))
+        extent[band] = full_extent(band)
     if not differences.size:
         differences = np.zeros((n_bands, 1))
 
     # Noise lies about sqrt(n_bands) deviations from its mean, give or take one.
     reach = math.sqrt(n_bands)
-    if image.color_space:
+    if color_space:
         roughness = np.minimum(differences, extent[:, None]).mean(axis=1)
         roughness, extent = (np.full(3, np.sqrt(np.mean(x**2))) for x in (roughness, extent))
         radius = np.maximum((reach + 1) * roughness, 0.03 * reach * extent)
     else:
         # In measurements, texture may be what is sought: only noise earns a wide window.
-        differences.sort(axis=1)
         count = differences.shape[1]
         quiet, busy = differences[:, : 1 + count // 2].mean(axis=1), differences[:, count * 4 // 5]
         # With many bands, a window must span the distance between two noisy pixels to start.
@@ -85,20 +109,20 @@ def sample_lattice(shape: tuple[int, ...]) -> list[NDArray[np.intp]]:
     return [np.union1d(half, n - 1 - half) for half, n in zip(halves, shape, strict=True)]
 
 
-def _sample(image: PreparedImage) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Return some pixels' values, and their absolute differences from pixels nearby."""
+def sparse_stride(n_valid: int) -> int:
+    """Return the step through the valid pixels that stands in for the lattice."""
+    return 1 + int(n_valid) // _SAMPLE_SIZE
+
+
+def draw_sample(image: PreparedImage, picks: NDArray[np.intp]) -> Sample:
+    """Sample the valid pixels with these flat indices."""
     shape = image.valid.shape
     planes, valid = image.values.reshape(len(image.values), -1), image.valid.ravel()
-    picks = np.ravel_multi_index(np.ix_(*sample_lattice(shape)), shape).ravel()
-    picks = picks[valid[picks]]
-    if len(picks) < 100:  # The mask leaves little.
-        picks = np.flatnonzero(valid)
-        picks = picks[:: 1 + len(picks) // _SAMPLE_SIZE]
     differences = []
     for axis, position in enumerate(np.unravel_index(picks, shape)):
-        for lag in (-_LAG, _LAG):
+        for lag in (-LAG, LAG):
             here = picks[(position + lag >= 0) & (position + lag < shape[axis])]
             here = here[valid[here + lag * math.prod(shape[axis + 1 :])]]
             there = planes.take(here + lag * math.prod(shape[axis + 1 :]), axis=1)
             differences.append(np.abs(there.astype(float) - planes.take(here, axis=1)))
-    return planes.take(picks, axis=1).astype(float), np.concatenate(differences, axis=1)
+    return Sample(planes.take(picks, axis=1).astype(float), np.concatenate(differences, axis=1))

@@ -64,12 +64,16 @@ def segment_classic(
     return labels.reshape(image.shape)
 
 
+def alike_pairs(regions: Regions, pairs: Labels) -> Labels:
+    """Keep the pairs whose means are close enough to join."""
+    return np.compress(gaps(regions, pairs) < CLOSURE**2, pairs, axis=0)
+
+
 def _close(regions: Regions, borders: Borders | None) -> tuple[Regions, Labels]:
     """Join all pairs that are alike at once, and again with the new means, until none is."""
     places = np.arange(len(regions.sizes), dtype=np.int32)
     while True:
-        pairs = borders.open_pairs() if borders else regions.pairs
-        links = np.compress(gaps(regions, pairs) < CLOSURE**2, pairs, axis=0)
+        links = alike_pairs(regions, borders.open_pairs() if borders else regions.pairs)
         if not len(links):
             return regions, places
         regions, step = join(regions, links)

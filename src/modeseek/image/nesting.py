@@ -59,7 +59,7 @@ class Nest:
         relabel(labels, first, first_label=1)
         members = np.empty(len(self._regions.sizes), np.int32)
         members[self._places] = np.arange(len(self._places))
-        joins = np.concatenate([*self._joins, members[_ward_order(self._regions)]])
+        joins = np.concatenate([*self._joins, members[ward_order(self._regions)]])
         levels = [Level(tuple(h), step) for h, step in zip(schedule, [*steps, None], strict=True)]
         tree = Hierarchy.from_levels(labels, levels, first_label=1, neighbors=first[joins])
 
@@ -70,7 +70,7 @@ class Nest:
         return dataclasses.replace(tree, scales=scales[1:], level_scales=level_scales)
 
 
-def _ward_order(regions: Regions) -> Labels:
+def ward_order(regions: Regions) -> Labels:
     """List pairs that join the regions into one, those that add least squared error first."""
     members, merges = np.arange(len(regions.sizes), dtype=np.int32), [regions.pairs[:0].copy()]
     while len(regions.pairs):

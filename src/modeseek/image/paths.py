@@ -17,7 +17,6 @@ from modeseek.core.stopping import Stopping, at_rest
 from modeseek.runtime.jit import jit
 from modeseek.runtime.lanes import first_lane, registers, totals
 from modeseek.runtime.vector import (
-    FAR,
     LANES,
     Vector,
     aligned_zeros,
@@ -147,7 +146,10 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool, volume: bool) -> Ca
         start: int,
         stop: int,
     ) -> int:
-        """Climb from a range of pixels, add the change to `values`, and count the steps."""
+        """Climb from a range of pixels, add the change to `values`, and count the steps.
+
+        A pixel whose value is NaN is skipped.
+        """
         state, cells, line = room.state, grid.reshape(-1), grid.shape[2]
         pixels, origins = np.zeros(LANES, np.uint64), np.zeros(LANES, np.int64)
         row, column = divmod(start, geometry.width)
@@ -155,7 +157,7 @@ def compile_climb(n_bands: int, kernel: int, weighted: bool, volume: bool) -> Ca
         while True:
             while pixel < stop and busy != (1 << LANES) - 1:
                 origin = row * grid.shape[1] * line + column
-                if _read(cells, origin) != FAR:
+                if not np.isnan(values[0, np.uint64(pixel)]):
                     slot = first_lane(~busy)
                     busy |= busy + 1
                     pixels[slot], origins[slot] = pixel, origin

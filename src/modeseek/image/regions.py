@@ -118,8 +118,7 @@ def absorb_weak(
     """
     places, strengths = np.arange(len(strengths), dtype=np.int32), strengths.copy()
     while (weak := strengths < least).any():
-        partners = np.full(len(weak), -1, np.int32)
-        _find_closest(regions.pairs, gaps(regions), weak, additive, partners)
+        partners, _ = closest_partners(regions, weak, among_weak=additive)
         joiners = np.flatnonzero(partners >= 0).astype(np.int32)
         if not len(joiners):
             break
@@ -127,6 +126,20 @@ def absorb_weak(
         strengths = np.bincount(step, strengths if additive else np.where(weak, 0, strengths))
         relabel(places, step)
     return regions, places
+
+
+def closest_partners(
+    regions: Regions, weak: NDArray[np.bool_], names: Labels | None = None, among_weak: bool = True
+) -> tuple[Labels, NDArray[np.float32]]:
+    """Give each weak region's closest-valued neighbour, or -1, and the squared gap to it.
+
+    A tie goes to the lower of the `names`, which by default are the regions' numbers. Those that
+    share a name are one region, and no partner to each other.
+    """
+    names = np.arange(len(weak), dtype=np.int32) if names is None else names
+    partners, best = np.full(len(weak), -1, np.int32), np.zeros(len(weak), np.float32)
+    _find_closest(regions.pairs, gaps(regions), weak, names, among_weak, partners, best)
+    return partners, best
 
 
 @jit
@@ -285,15 +298,18 @@ def _find_closest(
     pairs: Labels,
     costs: NDArray[np.float32],
     weak: NDArray[np.bool_],
+    names: Labels,
     any_partner: bool,
     out: Labels,
+    best: NDArray[np.float32],
 ) -> None:
-    """Give each weak region its cheapest partner; a tie goes to the lower number."""
-    best = np.empty(len(weak), np.float32)
     for pair in range(len(pairs)):
         for side in range(2):
             own, other, cost = np.uint32(pairs[pair, side]), pairs[pair, 1 - side], costs[pair]
             if not weak[own] or (weak[other] and not any_partner):
                 continue
-            if out[own] < 0 or cost < best[own] or (cost == best[own] and other < out[own]):
+            if not cost > 0 and names[own] == names[other]:
+                continue
+            is_tie = cost == best[own] and names[other] < names[out[own]]
+            if out[own] < 0 or cost < best[own] or is_tie:
                 best[own], out[own] = cost, other

@@ -61,10 +61,12 @@ def filter_image(
     stopping: Stopping = STOPPING,
     weights: NDArray[np.float32] | None = None,
     keep_shifts: bool = False,
+    only: tuple[slice, ...] | None = None,
 ) -> Filtered:
     """Climb from every pixel that is not masked.
 
     `weights`, shaped like ``image.valid``, say how much each pixel counts in its neighbours' means.
+    With `only`, pixels outside that box are read but do not climb, and come back as NaN.
     """
     n_bands, depth, height, width = image.values.shape
     n_pixels = image.valid.size
@@ -89,7 +91,10 @@ def filter_image(
 
     climb = compile_climb(n_bands, kernel, weights is not None, depth > 1)
     geometry = _geometry(image, bandwidths.spatial, range_bandwidth, kernel)
-    values = image.values.reshape(n_bands, -1).copy()
+    values = image.values.copy() if only is None else np.full_like(image.values, np.nan)
+    if only is not None:
+        values[:, *only] = image.values[:, *only]
+    values = values.reshape(n_bands, -1)
     shifts = np.zeros((len(image.shape) if keep_shifts else 0, n_pixels), np.float32)
     n_steps = pool.map(
         lambda *span: climb(

@@ -1,6 +1,7 @@
 """The bandwidths and minimum size that merging starts from: small, as it can only join."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,20 +22,35 @@ def choose_bandwidths(
     range_: NDArray[np.float64] | None = None,
 ) -> Bandwidths:
     """Fill in the bandwidths that are None."""
-    widening = spread(FLAT, 2) / spread(kernel, 2)
     if spatial is None:
         # A small image's usual window is small already.
         share = np.clip(64 / math.sqrt(image.valid.size), _SPATIAL_SHARE, 1)
-        spatial = float(share) * widening * choose_spatial_bandwidth(image)
+        spatial = float(share) * _widening(kernel) * choose_spatial_bandwidth(image)
     if range_ is None:
-        range_ = _RANGE_SHARE * choose_range_bandwidth(image)
-        if _is_clean(image):
-            planes = image.values.reshape(len(range_), -1)
-            extents = np.nanmax(planes, axis=1).astype(float) - np.nanmin(planes, axis=1)
-            extents = np.full(3, 100.0) if image.color_space else extents
-            range_ = np.where(extents > 0, _CLEAN_SHARE * extents, range_)
-        range_ = widening * range_
+        lines = image.values.reshape(len(image.values), -1, image.valid.shape[2])
+        range_ = narrow_range(
+            image,
+            kernel,
+            choose_range_bandwidth(image),
+            count_changes(lines[:, :: line_stride(image.valid.shape)]),
+            lambda: np.nanmax(lines, axis=(1, 2)).astype(float) - np.nanmin(lines, axis=(1, 2)),
+        )
     return Bandwidths(spatial, np.asarray(range_, float))
+
+
+def narrow_range(
+    image: PreparedImage,
+    kernel: int,
+    usual: NDArray[np.float64],
+    changes: NDArray[np.intp],
+    measure_extents: Callable[[], NDArray[np.float64]],
+) -> NDArray[np.float64]:
+    """Narrow the `usual` range bandwidth. Values that change only in lone steps have no noise."""
+    range_, (n_repeated, n_changes) = _RANGE_SHARE * usual, changes
+    if n_repeated <= 0.2 * n_changes:
+        extents = np.full(3, 100.0) if image.color_space else measure_extents()
+        range_ = np.where(extents > 0, _CLEAN_SHARE * extents, range_)
+    return _widening(kernel) * range_
 
 
 def choose_min_size(image: PreparedImage) -> int:
@@ -53,9 +69,16 @@ def choose_caution(image: PreparedImage) -> float:
     return 1.9 if len(image.values) > 3 else 0.0
 
 
-def _is_clean(image: PreparedImage) -> bool:
-    """Tell whether values change in lone steps, which are edges and never noise."""
-    lines = image.values.reshape(len(image.values), -1, image.valid.shape[2])
-    lines = lines[:, :: 1 + lines.shape[1] // _N_LINES]
+def line_stride(shape: tuple[int, ...]) -> int:
+    """Return the step between the lines of an image that `count_changes` is given."""
+    return 1 + shape[0] * shape[1] // _N_LINES
+
+
+def count_changes(lines: NDArray[np.float32]) -> NDArray[np.intp]:
+    """Count the changes along some lines that follow another at once, and all changes."""
     changes = np.abs(np.diff(lines.astype(float))).max(axis=0) > 0
-    return bool(np.sum(changes[:, 1:] & changes[:, :-1]) <= 0.2 * np.sum(changes))
+    return np.array([np.sum(changes[:, 1:] & changes[:, :-1]), np.sum(changes)])
+
+
+def _widening(kernel: int) -> float:
+    return spread(FLAT, 2) / spread(kernel, 2)

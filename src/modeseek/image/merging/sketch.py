@@ -43,11 +43,15 @@ class Grid(NamedTuple):
         if set(self.factors) == {1}:
             slices, rows, columns = self.box
             return array[..., slices, rows, columns].copy()
-        middles = [
+        z, y, x = np.ix_(*self.middles())
+        return np.ascontiguousarray(array[..., z, y, x])
+
+    def middles(self) -> list[NDArray[np.intp]]:
+        """Return where the cells' middles lie, along each axis."""
+        return [
             np.minimum(side.start + factor // 2 + factor * np.arange(n), side.stop - 1)
             for side, factor, n in zip(self.box, self.factors, self.shape, strict=True)
         ]
-        return np.ascontiguousarray(array[..., *np.ix_(*middles)])
 
 
 def choose_grid(image: PreparedImage) -> Grid:
@@ -78,7 +82,7 @@ def draw_sketch(
 
     Masked cells copy the nearest valid one, so that the mask's outline is no edge.
     """
-    planes = _shrink(image, grid, pool)
+    planes = shrink(image, grid, pool)
     masked = np.isnan(planes[0])
     if not image.color_space:
         planes = _principal_planes(planes, ~masked, bandwidths)
@@ -90,7 +94,8 @@ def draw_sketch(
     return planes
 
 
-def _shrink(image: PreparedImage, grid: Grid, pool: Pool) -> NDArray[np.float32]:
+def shrink(image: PreparedImage, grid: Grid, pool: Pool) -> NDArray[np.float32]:
+    """Return the mean of each cell's valid pixels, or NaN."""
     if set(grid.factors) == {1}:
         return np.ascontiguousarray(image.values[:, *grid.box])
     planes = np.empty((len(image.values), *grid.shape), np.float32)

@@ -17,7 +17,7 @@ from modeseek.image.merging.defaults import choose_bandwidths, choose_caution, c
 from modeseek.image.merging.describe import Doubles, Evidence, Scene, describe, gather_evidence
 from modeseek.image.merging.fields import Fields, measure_fields
 from modeseek.image.merging.fragments import label_fragments
-from modeseek.image.merging.sketch import choose_grid, draw_sketch
+from modeseek.image.merging.sketch import Grid, choose_grid, draw_sketch
 from modeseek.image.merging.ward import Thinned, absorb, thin
 from modeseek.image.prepared import PreparedImage
 from modeseek.image.regions import Regions, gaps, relabel
@@ -53,6 +53,21 @@ class Survey(NamedTuple):
     drawing: bool
 
 
+class Fragments(NamedTuple):
+    """All that is read from the pixels: the first regions, and what is needed for the sketch.
+
+    `labels` count from 0. The `grid` lies on `picture`, which is the image or a smaller copy;
+    `cells` and `filtered` are its samples of the labels and of the filtered values.
+    """
+
+    labels: NDArray[np.int32]
+    regions: Regions
+    picture: PreparedImage
+    grid: Grid
+    cells: NDArray[np.int32]
+    filtered: NDArray[np.float32]
+
+
 def merge_tree(
     image: PreparedImage,
     pool: Pool,
@@ -73,6 +88,11 @@ def merge_tree(
     bandwidths = choose_bandwidths(image, kernel, spatial_bandwidth, range_bandwidth)
     min_size = choose_min_size(image) if min_size is None else min_size
     found = survey(image, bandwidths, pool, kernel=kernel, min_size=min_size)
+    return fitted_tree(image, found, min_size)
+
+
+def fitted_tree(image: PreparedImage, found: Survey, min_size: int) -> Hierarchy:
+    """Grow the tree with the fitted weights."""
     weights = np.array(fitted.BORDER_WEIGHTS), np.array(fitted.MERGE_WEIGHTS)
     return grow_tree(found, *weights, min_size, choose_caution(image))
 
@@ -88,23 +108,49 @@ def survey(
     """Do all the work that reads pixels."""
     grid = choose_grid(image)
     values = filter_image(image, bandwidths, pool, kernel=kernel, stopping=STOPPING).image.values
-    filtered = (grid.sample(values) / bandwidths.range[:, None, None, None]).clip(-1e12, 1e12)
-    # A pixel that may not stay alone is best joined now, before it costs a region's memory.
-    leaves = label_fragments(values, bandwidths.range, 1.0 if min_size == 1 else np.inf, pool)
-    fragments = measure_regions(leaves, values, bandwidths.range)
+    labels = find_fragments(values, bandwidths, min_size, pool)
+    regions = measure_regions(labels, values, bandwidths.range)
+    fragments = Fragments(
+        labels.reshape(image.shape), regions, image, grid, grid.sample(labels), grid.sample(values)
+    )
     del values
     pool.report("Merging", 0.3)
+    return survey_fragments(image, fragments, bandwidths, pool, kernel=kernel, min_size=min_size)
+
+
+def find_fragments(
+    values: NDArray[np.float32], bandwidths: Bandwidths, min_size: int, pool: Pool
+) -> NDArray[np.int32]:
+    """Label the first regions of the filtered values."""
+    # A pixel that may not stay alone is best joined now, before it costs a region's memory.
+    return label_fragments(values, bandwidths.range, 1.0 if min_size == 1 else np.inf, pool)
+
+
+def survey_fragments(
+    image: PreparedImage,
+    fragments: Fragments,
+    bandwidths: Bandwidths,
+    pool: Pool,
+    *,
+    kernel: int,
+    min_size: int,
+) -> Survey:
+    """Finish a survey, using up the fragments. Of the image, only its sizes are read."""
+    leaves, grid, cells = fragments.labels, fragments.grid, fragments.cells
+    filtered = (fragments.filtered / bandwidths.range[:, None, None, None]).clip(-1e12, 1e12)
 
     def find_parts() -> tuple[Regions, Thinned]:
         # A larger minimum is left to the fitted cost, which places borders better.
         early_size = min(min_size, max(choose_min_size(image), image.valid.size // (3 * N_PARTS)))
         limit = _LEAF_ERROR * _window_pixels(image, bandwidths.spatial, kernel)
-        regions, places = absorb(fragments, limit, early_size)
+        regions, places = absorb(fragments.regions, limit, early_size)
         relabel(leaves, places, first_label=1)
+        relabel(cells, places, first_label=1)
         return regions, thin(regions, N_PARTS)
 
     def find_fields() -> Fields:
-        return measure_fields(draw_sketch(image, grid, bandwidths.range, pool), grid.steps)
+        sketch = draw_sketch(fragments.picture, grid, bandwidths.range, pool)
+        return measure_fields(sketch, grid.steps)
 
     tasks: list[Callable[[], Any]] = [find_parts, find_fields]
     (regions, parts), fields = pool.map(lambda task, _: tasks[task](), len(tasks), 1)
@@ -112,7 +158,7 @@ def survey(
 
     # Parts that the mask cuts off have nothing to merge with.
     sizes, sums, pairs = parts.regions
-    linked, cells = np.unique(pairs), grid.sample(leaves)
+    linked = np.unique(pairs)
     numbers = np.full(len(sizes), -1, np.int32)
     numbers[linked] = np.arange(len(linked))
     evidence = None
@@ -126,7 +172,7 @@ def survey(
     pool.report("Merging", 1.0)
     drawing = _is_drawing(regions, cells, filtered)
     members = parts.members[linked]
-    return Survey(leaves.reshape(image.shape), parts.merges, members, evidence, drawing)
+    return Survey(leaves, parts.merges, members, evidence, drawing)
 
 
 def grow_tree(

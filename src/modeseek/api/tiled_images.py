@@ -1,0 +1,161 @@
+"""Checking a Dask image and its options, and sending it to the tiled form of each method."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.api.image_input import Source, channels_last, find_channels, read_image
+from modeseek.api.image_methods import Schedule, Window, read_schedule, usual_min_size
+from modeseek.core.stopping import Stopping
+from modeseek.distributed import tiles
+from modeseek.distributed.classic import segment_classic
+from modeseek.distributed.digest import digest
+from modeseek.distributed.hierarchical import segment_hierarchical
+from modeseek.distributed.merging import segment_merging
+from modeseek.distributed.tiles import Tile, TiledImage
+from modeseek.image import hierarchical
+from modeseek.image.bandwidths import Bandwidths, sample_lattice
+from modeseek.image.merging import DEFAULT_SCALE, defaults
+from modeseek.image.prepared import Encoding, PreparedImage
+from modeseek.image.smoothing import filter_image, halo
+from modeseek.runtime.pool import Pool, count_threads
+from modeseek.runtime.progress import Progress, reporting
+
+MAX_PIXELS = 2_000_000_000
+
+
+class Reader(NamedTuple):
+    """Reads any block of an image in the way that was settled for the whole."""
+
+    spacing: tuple[float, ...]
+    encoding: Encoding
+
+    def source(self, pixels: NDArray[Any], mask: NDArray[Any] | None) -> Source:
+        space: Any = self.encoding.color_space
+        return read_image(pixels, space, -1, mask, self.spacing)._replace(encoding=self.encoding)
+
+    def prepared(self, pixels: NDArray[Any], mask: NDArray[Any] | None) -> PreparedImage:
+        return self.source(pixels, mask).prepared(Pool())
+
+
+class TiledSource(NamedTuple):
+    """A checked Dask image. `sample` holds a few of its pixels, and all of its settings."""
+
+    image: TiledImage
+    sample: Source
+
+    def bandwidths(self, window: Window, growth: float = 1.0) -> Bandwidths:
+        """Choose those that are missing, once for all tiles."""
+        usual = digest(self.image).usual_range if window.range is None else None
+        return window.bandwidths(self.image.outline, growth, usual)
+
+
+@contextlib.contextmanager
+def open_tiled(
+    image: Any,
+    color_space: Any,
+    channel_axis: Any,
+    mask: Any,
+    spacing: Any,
+    n_jobs: int | None,
+    progress: Progress,
+) -> Iterator[TiledSource]:
+    """Do what `read_image` and `open_pool` do."""
+    if any(math.isnan(n) for n in image.shape):
+        raise ValueError("The image's shape is unknown. Call its compute_chunk_sizes() first.")
+    axis = find_channels(image.shape, channel_axis)
+    pixels: Any = channels_last(image, axis)
+    shape = pixels.shape[:-1]
+    if not 0 < math.prod(shape) <= MAX_PIXELS:
+        raise ValueError(f"An image of shape {shape} must have from 1 to {MAX_PIXELS:,} pixels.")
+    if mask is not None and np.shape(mask) != shape:
+        raise ValueError(f"mask must be a boolean array of shape {shape}, not {np.shape(mask)}.")
+    mask = None if mask is None else tiles.as_array(mask, pixels.chunks[:-1])
+
+    n_threads = count_threads(n_jobs)
+    with reporting(progress) as report, tiles.using_threads(None if n_jobs is None else n_threads):
+        few = np.zeros((1,) * len(shape) + pixels.shape[-1:], pixels.dtype)
+        sample = read_image(few, color_space, -1, None, spacing)
+        if not (sample.encoding.color_space or np.can_cast(pixels.dtype, np.float32)):
+            few, few_valid = tiles.take_lattice(sample_lattice(shape), pixels, mask)
+            sample = read_image(few, color_space, -1, few_valid, spacing)
+        volume, steps = (1, *shape)[-3:], sample.spacing
+        outline = PreparedImage(
+            np.broadcast_to(np.float32(0), (sample.n_bands, *volume)),
+            np.broadcast_to(True, volume),
+            (steps[0], steps[-2], steps[-1]),
+            sample.encoding.color_space,
+            shape,
+        )
+        prepare = Reader(steps, sample.encoding).prepared
+        tiled = TiledImage(pixels, mask, outline, prepare, report)
+        yield TiledSource(tiled, sample._replace(channel_axis=axis))
+
+
+def smooth_tiled(source: TiledSource, window: Window, stopping: Stopping) -> Any:
+    """Plan to filter each tile."""
+    image, axis = source.image, source.sample.channel_axis
+    bandwidths = source.bandwidths(window)
+    reader = Reader(source.sample.spacing, source.sample.encoding)
+    task = partial(_smooth_tile, reader, bandwidths, window.kernel, stopping)
+    pixels: Any = image.transform(task, halo(image.outline, bandwidths.spatial, window.kernel))
+    return pixels[..., 0] if axis is None else np.moveaxis(pixels, -1, axis)
+
+
+def segment_tiled(
+    source: TiledSource,
+    window: Window,
+    method: str,
+    min_size: int | None,
+    count: int | None,
+    scale: float | None,
+    schedule: Schedule | None,
+    anisotropic: bool,
+) -> Any:
+    """Find the regions now, and plan to paint their labels."""
+    image, outline, kernel = source.image, source.image.outline, window.kernel
+    if method == "classic":
+        least = min_size or usual_min_size(outline)
+        labels = segment_classic(image, source.bandwidths(window), kernel, least)
+    elif method == "hierarchical":
+        if schedule is None:
+            final = source.bandwidths(window, hierarchical.GROWTH)
+            levels = hierarchical.geometric_schedule(outline, final)
+        else:
+            levels = read_schedule(schedule, window, source.sample)
+        least, adaptive = min_size or usual_min_size(outline), window.range is None and not schedule
+        options = hierarchical.Options(kernel, least, bool(anisotropic), adaptive)
+        labels = segment_hierarchical(image, levels, options, count, scale)
+    else:
+        range_ = window.range
+        if range_ is None:
+            usual, extents, changes = digest(image)
+            range_ = defaults.narrow_range(outline, kernel, usual, changes, lambda: extents)
+        bandwidths = defaults.choose_bandwidths(outline, kernel, window.spatial, range_)
+        least = min_size or defaults.choose_min_size(outline)
+        scale = DEFAULT_SCALE if scale is None else scale
+        labels = segment_merging(image, bandwidths, kernel, least, count, scale)
+    return labels.rechunk(image.pixels.chunks[:-1])
+
+
+def _smooth_tile(
+    reader: Reader,
+    bandwidths: Bandwidths,
+    kernel: int,
+    stopping: Stopping,
+    tile: Tile,
+    pixels: NDArray[Any],
+    mask: NDArray[Any] | None,
+) -> NDArray[Any]:
+    source, pool = reader.source(pixels, mask), Pool()
+    filtered = filter_image(
+        source.prepared(pool), bandwidths, pool, kernel=kernel, stopping=stopping, only=tile.core
+    )
+    core, result = tile.core[1 - pixels.ndim :], pixels.copy()
+    np.asarray(result)[core] = source.restored(filtered.image, pool)[core]
+    return result[core].copy()

@@ -1,0 +1,77 @@
+"""What the automatic bandwidths need to know of a whole image, gathered from its tiles."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.distributed.tiles import Tile, TiledImage, count_before
+from modeseek.image import bandwidths
+from modeseek.image.bandwidths import Sample, draw_sample, sample_lattice
+from modeseek.image.merging.defaults import count_changes, line_stride
+from modeseek.image.prepared import PreparedImage
+
+
+class Digest(NamedTuple):
+    """What `choose_range_bandwidth` would give; each band's extent; and `count_changes`."""
+
+    usual_range: NDArray[np.float64]
+    extents: NDArray[np.float64]
+    changes: NDArray[np.intp]
+
+
+class _Part(NamedTuple):
+    sample: Sample
+    lows: NDArray[np.float32]
+    highs: NDArray[np.float32]
+    valid_in_rows: NDArray[np.intp]
+    changes: NDArray[np.intp]
+
+
+def digest(image: TiledImage) -> Digest:
+    """Read every tile, and sample the very pixels that would be sampled in memory."""
+    margins, stage = [bandwidths.LAG] * len(image.outline.shape), "Choosing bandwidths"
+    tiles, tasks = image.map(_digest_tile, margins)
+    parts = image.compute(tasks, stage)
+    samples = [part.sample for part in parts]
+    if sum(sample.values.shape[1] for sample in samples) < bandwidths.FEWEST_PICKS:
+        counts = [part.valid_in_rows for part in parts]
+        stride = bandwidths.sparse_stride(sum(own.sum() for own in counts))
+        _, tasks = image.map(partial(_sample_sparse, stride), margins, count_before(tiles, counts))
+        samples = image.compute(tasks, stage)
+    sample = Sample(*(np.concatenate(x, axis=1) for x in zip(*samples, strict=True)))
+    extents = np.fmax.reduce([part.highs for part in parts]).astype(float)
+    extents -= np.fmin.reduce([part.lows for part in parts])
+    usual = bandwidths.range_from_sample(sample, image.outline.color_space, extents.take)
+    return Digest(usual, extents, np.sum([part.changes for part in parts], axis=0))
+
+
+def _digest_tile(tile: Tile, image: PreparedImage) -> _Part:
+    lattice = [
+        line[(line >= side.start) & (line < side.stop)] - start
+        for line, side, start in zip(
+            sample_lattice(tile.image_shape), tile.box, tile.origin, strict=True
+        )
+    ]
+    picks = np.ravel_multi_index(np.ix_(*lattice), image.valid.shape).ravel()
+    own = image.values[:, *tile.core]
+    z, y = np.divmod(
+        np.flatnonzero(tile.rows() % line_stride(tile.image_shape) == 0), tile.shape[1]
+    )
+    return _Part(
+        draw_sample(image, picks[image.valid.ravel()[picks]]),
+        np.fmin.reduce(own, axis=(1, 2, 3)),
+        np.fmax.reduce(own, axis=(1, 2, 3)),
+        np.count_nonzero(image.valid[tile.core], axis=2).ravel(),
+        count_changes(own[:, z, y]),
+    )
+
+
+def _sample_sparse(
+    stride: int, tile: Tile, image: PreparedImage, shifts: NDArray[np.intp]
+) -> Sample:
+    z, y, x = np.nonzero(image.valid[tile.core])
+    chosen = (np.arange(len(x)) + shifts[z * tile.shape[1] + y]) % stride == 0
+    places = [line[chosen] + side.start for line, side in zip((z, y, x), tile.core, strict=True)]
+    return draw_sample(image, np.ravel_multi_index(places, image.valid.shape))
