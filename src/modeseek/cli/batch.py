@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from modeseek.cli.scheduler import computing_on
 from modeseek.cli.voice import complain
 from modeseek.io.output import check_ending, check_outputs, ending_of
 
@@ -25,17 +26,24 @@ class Destination(NamedTuple):
     """Gives an input's pattern, if `path` is a folder."""
 
 
+class Tiling(NamedTuple):
+    """Where a large raster's tiles are worked on; and any option given that rules tiles out."""
+
+    scheduler: str | None
+    n_jobs: int | None
+    ruled_out_by: str | None = None
+
+
 def run_on_images(
     sources: Sequence[Path],
     destinations: Mapping[str, Destination],
     job: Callable[[Path, Picture, dict[str, Path]], None],
+    tiling: Tiling,
 ) -> None:
     """Check every output, then call ``job(source, picture, outputs)`` on each input.
 
     One bad file among several is reported, and does not stop the rest.
     """
-    from modeseek.io.images import read_image
-
     wanted = {kind: (place, place.path) for kind, place in destinations.items() if place.path}
     plans: list[dict[str, Path]] = [{} for _ in sources]
     folders = set()
@@ -59,12 +67,8 @@ def run_on_images(
         check_outputs([path for plan in plans for path in plan.values()], sources)
         for source, plan in zip(sources, plans, strict=True):
             try:
-                picture = read_image(source)
-                if picture.mask is not None and not picture.mask.any():
-                    raise ValueError(
-                        f"{source} holds no data: every pixel is nodata or transparent."
-                    )
-                job(source, picture, plan)
+                with _opened(source, tiling) as picture:
+                    job(source, picture, plan)
             except ValueError as error:
                 if len(sources) == 1:
                     raise
@@ -72,6 +76,46 @@ def run_on_images(
                 n_failed += 1
         if n_failed:
             raise ValueError(f"{n_failed} of {len(sources)} inputs failed.")
+
+
+@contextlib.contextmanager
+def _opened(source: Path, tiling: Tiling) -> Iterator[Picture]:
+    """Read a file whole, or by windows if it is large or a cluster is to do the work."""
+    from modeseek.io.images import read_image
+    from modeseek.io.rasters import is_large, open_raster, read_raster_header
+
+    header = None if tiling.ruled_out_by else read_raster_header(source)
+    if tiling.scheduler and header is None:
+        cause = tiling.ruled_out_by or f"{source}, which is not a TIFF of one image in plain bands"
+        raise ValueError(f"--scheduler works in tiles, and so not with {cause}.")
+    if header and (tiling.scheduler or is_large(header)):
+        picture = open_raster(source, header)
+        with computing_on(tiling.scheduler, tiling.n_jobs):
+            yield picture
+        return
+    picture = read_image(source)
+    if picture.mask is not None and not picture.mask.any():
+        raise no_data(source)
+    yield picture
+
+
+@contextlib.contextmanager
+def showing(stage: str, quiet: bool) -> Iterator[None]:
+    """Draw a bar while a tiled picture is written."""
+    from modeseek.io.strips import REPORT
+    from modeseek.runtime.progress import reporting
+
+    with reporting(not quiet) as report:
+        token = REPORT.set(lambda done: report(stage, done))
+        try:
+            yield
+        finally:
+            REPORT.reset(token)
+
+
+def no_data(source: Path) -> ValueError:
+    """Word the refusal of an image that is masked all over."""
+    return ValueError(f"{source} holds no data: every pixel is nodata or transparent.")
 
 
 @contextlib.contextmanager

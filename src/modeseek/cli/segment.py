@@ -4,10 +4,13 @@ import contextlib
 from pathlib import Path
 from typing import Any, Literal
 
-from modeseek.cli.batch import Destination, run_on_images
+from modeseek.cli.batch import Destination, Tiling, no_data, run_on_images, showing
 from modeseek.cli.options import Filtering, Flag, Output, given
+from modeseek.cli.scheduler import Scheduler
 from modeseek.cli.voice import Quiet, count, explaining_compilation, say
-from modeseek.io.output import replacing
+from modeseek.io.output import ending_of, replacing
+
+_PICTURES = {"mean", "overlay"}
 
 
 def segment(
@@ -26,6 +29,7 @@ def segment(
     edge_confidence: Flag = False,
     min_support: int | None = None,
     filtering: Filtering | None = None,
+    scheduler: Scheduler = None,
     quiet: Quiet = False,
 ) -> None:
     """Cut images into regions.
@@ -36,6 +40,7 @@ def segment(
     ```
     modeseek segment photo.jpg --n-regions 12 --overlay regions.png
     modeseek segment scene.tif -o labels.tif --table regions.csv
+    modeseek segment scene.tif -o regions.gpkg --method classic
     modeseek segment *.jpg -o labels/ --mean-color painted/
     ```
 
@@ -45,6 +50,7 @@ def segment(
         Photographs, TIFF rasters or stacks, NIfTI volumes or .npy arrays.
     output
         The labels, from 1, with 0 for masked pixels: a .png, .tif, .nii, .nii.gz or .npy file.
+        Or the regions as polygons: a .gpkg or .geojson file.
     mean_color
         A picture with each region painted in its mean colour.
     overlay
@@ -70,51 +76,78 @@ def segment(
         raise ValueError("Say what to write: -o (labels), --overlay, --mean-color or --table.")
     import modeseek
     from modeseek.io.images import IMAGE_ENDINGS, LABEL_ENDINGS, PHOTO_ENDINGS, ending_for
+    from modeseek.io.polygons import POLYGON_ENDINGS
     from modeseek.io.tables import TABLE_ENDINGS
+
+    filtering = filtering or Filtering()
+    # Only the coarsest cuts of a tree join regions that a mask keeps apart.
+    connected = n_regions is None and scale != 1
 
     def job(source: Path, picture: Any, outputs: dict[str, Path]) -> None:
         _check_formats(picture, outputs)
-        options = (filtering or Filtering()).for_picture(picture)
+        options = filtering.for_picture(picture)
         options |= given(
             n_regions=n_regions, scale=scale, min_size=min_size, min_support=min_support
         )
         options |= {"anisotropic": anisotropic, "edge_confidence": edge_confidence}
         with explaining_compilation():
             labels = modeseek.segment(picture.pixels, method=method, progress=not quiet, **options)
-            _write(picture, labels, outputs)
-        found, written = count(labels.max(), "region"), ", ".join(map(str, outputs.values()))
+            if not (n_found := int(labels.max())):
+                raise no_data(source)
+            with showing("Writing", quiet):
+                _write(source, picture, labels, outputs, connected)
+        found, written = count(n_found, "region"), ", ".join(map(str, outputs.values()))
         say(f"Cut {source} ({picture.describe()}) into {found}. Wrote {written}.")
 
+    endings = LABEL_ENDINGS + POLYGON_ENDINGS
     destinations = {
-        "labels": Destination(output, LABEL_ENDINGS, lambda path: "{name}" + ending_for(path)),
+        "labels": Destination(output, endings, lambda path: "{name}" + ending_for(path)),
         "mean": Destination(mean_color, IMAGE_ENDINGS, lambda p: "{name}-mean" + ending_for(p)),
         "overlay": Destination(overlay, PHOTO_ENDINGS, lambda _: "{name}-overlay.png"),
         "table": Destination(table, TABLE_ENDINGS, lambda _: "{name}.csv"),
     }
-    run_on_images(images, destinations, job)
-    if not (mean_color or overlay):
+    whole = "--edge-confidence" if edge_confidence else "--min-support" if min_support else None
+    run_on_images(images, destinations, job, Tiling(scheduler, filtering.n_jobs, whole))
+    if output and ending_of(output) not in POLYGON_ENDINGS and not (mean_color or overlay):
         say("Labels are numbers, and look black in a viewer. --overlay draws the regions.")
 
 
 def _check_formats(picture: Any, outputs: dict[str, Path]) -> None:
-    from modeseek.io import images, tables
+    from modeseek.io import images, polygons, tables
 
-    if "labels" in outputs:
+    if "labels" in outputs and ending_of(outputs["labels"]) in polygons.POLYGON_ENDINGS:
+        polygons.check_polygon_format(outputs["labels"], picture)
+    elif "labels" in outputs:
         images.check_label_format(outputs["labels"], picture)
     if "mean" in outputs:
         images.check_format(outputs["mean"], picture)
+    for kind in outputs.keys() & _PICTURES:
+        images.check_fits(outputs[kind], picture)
     tables.check_format(outputs.get("table"))
 
 
-def _write(picture: Any, labels: Any, outputs: dict[str, Path]) -> None:
+def _write(
+    source: Path, picture: Any, labels: Any, outputs: dict[str, Path], connected: bool
+) -> None:
+    import numpy as np
+
     import modeseek
+    from modeseek.io import polygons
     from modeseek.io.images import write_image, write_labels
+    from modeseek.io.strips import is_lazy, measure_in_strips
     from modeseek.io.table import Table
     from modeseek.io.tables import write_table
 
+    if outputs.keys() & _PICTURES:
+        picture, labels = picture.loaded(), np.asarray(labels)
     with contextlib.ExitStack() as stack:
         drafts = {kind: stack.enter_context(replacing(path)) for kind, path in outputs.items()}
-        if "labels" in drafts:
+        if "labels" in drafts and ending_of(drafts["labels"]) in polygons.POLYGON_ENDINGS:
+            place = polygons.read_placement(source)
+            polygons.write_polygons(
+                drafts["labels"], labels, picture.pixels, place, connected=connected
+            )
+        elif "labels" in drafts:
             write_labels(drafts["labels"], labels, picture)
         if "mean" in drafts:
             painted = modeseek.plot.mean_colors(picture.pixels, labels)
@@ -122,7 +155,10 @@ def _write(picture: Any, labels: Any, outputs: dict[str, Path]) -> None:
         if "overlay" in drafts:
             write_image(drafts["overlay"], _overlay(picture, labels))
         if "table" in drafts:
-            regions = modeseek.region_table(picture.pixels, labels, spacing=picture.spacing)
+            if is_lazy(labels):
+                regions = measure_in_strips(picture.pixels, labels, connected=connected)
+            else:
+                regions = modeseek.region_table(picture.pixels, labels, spacing=picture.spacing)
             write_table(drafts["table"], Table.of(regions))
 
 

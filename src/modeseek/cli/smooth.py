@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from modeseek.cli.batch import Destination, run_on_images
+from modeseek.cli.batch import Destination, Tiling, run_on_images, showing
 from modeseek.cli.options import Filtering, given
+from modeseek.cli.scheduler import Scheduler
 from modeseek.cli.voice import Quiet, explaining_compilation, say
 from modeseek.io.output import replacing
 
@@ -18,6 +19,7 @@ def smooth(
     output: Annotated[Path, Parameter(alias="-o")],
     filtering: Filtering | None = None,
     max_iter: int | None = None,
+    scheduler: Scheduler = None,
     quiet: Quiet = False,
 ) -> None:
     """Flatten noise and texture in images, and keep their edges.
@@ -43,15 +45,17 @@ def smooth(
     import modeseek
     from modeseek.io.images import IMAGE_ENDINGS, check_format, ending_for, write_image
 
+    filtering = filtering or Filtering()
+
     def job(source: Path, picture: Any, outputs: dict[str, Path]) -> None:
         target = outputs["image"]
         check_format(target, picture)
-        options = (filtering or Filtering()).for_picture(picture) | given(max_iter=max_iter)
+        options = filtering.for_picture(picture) | given(max_iter=max_iter)
         with explaining_compilation():
             pixels = modeseek.smooth(picture.pixels, progress=not quiet, **options)
-        with replacing(target) as draft:
-            write_image(draft, picture.with_pixels(pixels))
+            with replacing(target) as draft, showing("Smoothing", quiet):
+                write_image(draft, picture.with_pixels(pixels))
         say(f"Smoothed {source} ({picture.describe()}) into {target}.")
 
     place = Destination(output, IMAGE_ENDINGS, lambda source: "{name}" + ending_for(source))
-    run_on_images(images, {"image": place}, job)
+    run_on_images(images, {"image": place}, job, Tiling(scheduler, filtering.n_jobs))

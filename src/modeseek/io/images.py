@@ -23,15 +23,19 @@ _MOST_BANDS_IN_AN_ARRAY = 16
 def read_image(path: Path) -> Picture:
     """Read an image or a volume. Its `pixels` are upright, at full depth, and without alpha."""
     with reading(path, "an image"):
-        with path.open("rb") as file:
-            signature = file.read(4)
-        if signature in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
+        if is_tiff(path):
             from modeseek.io.tiff import read_tiff
 
             return read_tiff(path)
         if ending_of(path) in _NIFTI:
             return read_nifti(path)
         return _read_array(path) if ending_of(path) == ".npy" else read_photo(path)
+
+
+def is_tiff(path: Path) -> bool:
+    """Go by a file's first bytes, whatever its name."""
+    with path.open("rb") as file:
+        return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def _read_array(path: Path) -> Picture:
@@ -48,6 +52,8 @@ def _read_array(path: Path) -> Picture:
 def check_format(path: Path, picture: Picture) -> None:
     """Refuse to write a picture in a format that would lose its depth, bands or mask."""
     ending = ending_of(path)
+    if ending not in _TIFF:
+        check_fits(path, picture)
     if ending in _NIFTI:
         require("nibabel", "Writing NIfTI")
     if ending not in PHOTO_ENDINGS:
@@ -62,6 +68,17 @@ def check_format(path: Path, picture: Picture) -> None:
     else:
         return
     raise ValueError(f"Cannot write {path}: {ending} cannot hold {loss}. Use {remedy}.")
+
+
+def check_fits(path: Path, picture: Picture) -> None:
+    """Refuse an output that needs all of a tiled picture at once, if that is too much."""
+    try:
+        check_size(picture.shape, picture.n_bands)
+    except RefusalError:
+        raise ValueError(
+            f"Cannot write {path} for {picture.describe()}: at that size, only labels as .tif, "
+            "polygons, tables and smoothed .tif files are written."
+        ) from None
 
 
 def check_label_format(path: Path, source: Picture) -> None:
@@ -81,7 +98,9 @@ def write_image(path: Path, picture: Picture) -> None:
         from modeseek.io.tiff import write_tiff
 
         write_tiff(path, picture)
-    elif ending in _NIFTI:
+        return
+    picture = picture.loaded()
+    if ending in _NIFTI:
         write_nifti(path, picture)
     elif ending == ".npy":
         np.save(path, picture.pixels)
@@ -92,7 +111,7 @@ def write_image(path: Path, picture: Picture) -> None:
 def write_labels(path: Path, labels: np.ndarray, source: Picture) -> None:
     """Write labels without loss, placed on the map or in the scanner as their source is."""
     picture = source.with_labels(labels)
-    write_image(path, _fitted_to_png(picture) if ending_of(path) == ".png" else picture)
+    write_image(path, _fitted_to_png(picture.loaded()) if ending_of(path) == ".png" else picture)
 
 
 def _fitted_to_png(picture: Picture) -> Picture:

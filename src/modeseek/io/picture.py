@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from modeseek.io.input import RefusalError
+from modeseek.io.strips import is_lazy
 
 MAX_PIXELS = 300_000_000
 MAX_VALUES = 2_000_000_000
@@ -17,7 +18,10 @@ _BEST_COMPRESSION = 1100
 
 @dataclasses.dataclass(frozen=True)
 class Picture:
-    """Upright pixels, (y, x) or a volume, with a last axis of bands if there are several."""
+    """Upright pixels, (y, x) or a volume, with a last axis of bands if there are several.
+
+    The arrays of a large raster are Dask's.
+    """
 
     pixels: np.ndarray
     channel_axis: int | None = None
@@ -49,10 +53,20 @@ class Picture:
     def with_pixels(self, pixels: np.ndarray) -> "Picture":
         """Return a copy that holds new values. No pixel gains or loses its nodata by them."""
         if self.mask is not None:
-            pixels[~self.mask] = self.pixels[~self.mask]
+            mask = self.mask if self.channel_axis is None else self.mask[..., np.newaxis]
+            pixels = np.where(mask, pixels, self.pixels)
         if self.nodata is not None:
-            np.copyto(pixels, self.pixels, where=pixels == self.nodata)
+            pixels = np.where(pixels == self.nodata, self.pixels, pixels)
         return dataclasses.replace(self, pixels=pixels)
+
+    def loaded(self) -> "Picture":
+        """Return it with all its arrays in memory."""
+        if not is_lazy(self.pixels):
+            return self
+        from dask import compute
+
+        pixels, alpha, mask = compute(self.pixels, self.alpha, self.mask)
+        return dataclasses.replace(self, pixels=pixels, alpha=alpha, mask=mask)
 
     def with_labels(self, labels: np.ndarray) -> "Picture":
         """Return labels that lie where this picture does."""

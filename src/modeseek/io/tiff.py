@@ -2,8 +2,9 @@
 
 import math
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
@@ -12,11 +13,57 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from modeseek.io.input import RefusalError
 from modeseek.io.photos import read_photo
 from modeseek.io.picture import Picture, assemble, check_size, upright
+from modeseek.io.strips import STRIP_HEIGHT, is_lazy, strips
 
 _NODATA = 42113
 # Pixel scale, tie points, transformation, the three GeoKey tables, and polynomial coefficients.
 _GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
+_CLASSIC_BYTES = 4_000_000_000
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+
+
+class Header(NamedTuple):
+    """What a plain TIFF says of its one image. `n_bands` counts any alpha."""
+
+    shape: tuple[int, int]
+    n_bands: int
+    dtype: np.dtype
+    alpha_band: int | None
+    has_mask: bool
+    nodata: float | None
+    icc_profile: bytes | None
+    geo_tags: tuple[tuple[Any, ...], ...]
+
+
+def read_header(path: Path) -> Header | None:
+    """Return None for a stack, or an image whose values or order `read_tiff` would convert."""
+    with tifffile.TiffFile(path) as tiff:
+        images = [series for series in tiff.series if not series.keyframe.subfiletype & 0b101]
+        if len(images) != 1 or len(images[0]) != 1:
+            return None
+        page = images[0].keyframe
+        if (
+            _is_in_inks_or_the_like(page)
+            or page.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.MINISWHITE)
+            or page.tags.valueof("Orientation", 1) != 1
+            or page.imagedepth > 1
+            or page.dtype is None
+            or page.dtype.kind not in "uif"
+            or page.dtype == np.float16
+        ):
+            return None
+        _check_complete(tiff, page)
+        shape = page.imagelength, page.imagewidth
+        return Header(
+            shape,
+            page.samplesperpixel,
+            page.dtype,
+            _alpha_band(page),
+            any(series.keyframe.is_mask and series.shape == shape for series in tiff.series),
+            _nodata(page, page.dtype),
+            page.iccprofile,
+            _geo_tags(page),
+        )
 
 
 def read_tiff(path: Path) -> Picture:
@@ -53,17 +100,24 @@ def read_tiff(path: Path) -> Picture:
         if len(size) == 2:
             orientation = page.tags.valueof("Orientation", 1)
             bands, mask = upright(bands, orientation), _upright_mask(mask, orientation)
-        extras = page.extrasamples
-        alphas = [place - len(extras) for place, extra in enumerate(extras) if extra in _ALPHAS]
         return assemble(
             bands,
-            alpha_band=alphas[0] if alphas else None,
+            alpha_band=_alpha_band(page),
             mask=mask,
             spacing=_spacing(tiff, page) if len(size) == 3 else None,
             nodata=nodata,
             icc_profile=page.iccprofile,
-            geo_tags=tuple(tag.astuple() for tag in page.tags if tag.code in _GEO_TAGS),
+            geo_tags=_geo_tags(page),
         )
+
+
+def _alpha_band(page: Any) -> int | None:
+    extras = page.extrasamples
+    return next((at - len(extras) for at, extra in enumerate(extras) if extra in _ALPHAS), None)
+
+
+def _geo_tags(page: Any) -> tuple[tuple[Any, ...], ...]:
+    return tuple(tag.astuple() for tag in page.tags if tag.code in _GEO_TAGS)
 
 
 def _is_in_inks_or_the_like(page: Any) -> bool:
@@ -141,7 +195,8 @@ def write_tiff(path: Path, picture: Picture) -> None:
         }
     tifffile.imwrite(
         path,
-        bands if has_bands else bands[..., 0],
+        **_contents(bands if has_bands else bands[..., 0]),
+        bigtiff=bands.nbytes > _CLASSIC_BYTES,
         photometric="rgb" if is_rgb else "minisblack",
         planarconfig="contig" if has_bands else None,
         extrasamples=extras or None,
@@ -154,4 +209,18 @@ def write_tiff(path: Path, picture: Picture) -> None:
     is_told_already = picture.alpha is not None or picture.nodata is not None
     if picture.mask is not None and picture.mask.ndim == 2 and not is_told_already:
         options = {"photometric": "mask", "subfiletype": 4, "compression": "zlib", "metadata": None}
-        tifffile.imwrite(path, picture.mask, append=True, **options)
+        tifffile.imwrite(path, **_contents(picture.mask), append=True, **options)
+
+
+def _contents(array: Any) -> dict[str, Any]:
+    """Hand tifffile an array, or a Dask array's squares one by one."""
+    if not is_lazy(array):
+        return {"data": array}
+
+    def squares() -> Iterator[np.ndarray]:
+        for (strip,) in strips(array):
+            for left in range(0, strip.shape[1], STRIP_HEIGHT):
+                yield strip[:, left : left + STRIP_HEIGHT]
+
+    layout = {"shape": array.shape, "dtype": array.dtype, "tile": (STRIP_HEIGHT, STRIP_HEIGHT)}
+    return {"data": squares(), "buffersize": 1 << 25, **layout}
