@@ -62,7 +62,7 @@ def _check_points(X: Array, metric: str) -> DevicePoints:
     if checks.check_metric(metric) == "haversine":
         raise ValueError(f"The haversine metric needs a NumPy array, not {_KIND}.")
     xp = array_namespace(X)
-    if getattr(X, "is_sparse", False):
+    if "sparse" in str(getattr(X, "layout", "")):
         raise TypeError("X is sparse. Make it dense, or reduce its dimensions first.")
     if xp.isdtype(X.dtype, "complex floating"):
         raise ValueError(f"X must hold real numbers, but its type is {X.dtype}.")

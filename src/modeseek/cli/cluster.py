@@ -191,6 +191,8 @@ def _cluster_in_pieces(job: _Job, scheduler: str | None, draft: Callable[[Path],
     window, output = _parse_bandwidth(job.bandwidth, columns.metric), job.output
     name = _label_name(folder.head) if output else ""
     with explaining_compilation(), computing_on(scheduler, job.options.get("n_jobs")):
+        # Dask advises against what is meant here: one copy of the summary goes to the workers.
+        warnings.filterwarnings("ignore", "Sending large graph")
         found = cluster_folder.find_in_folder(folder, columns, window, **job.options)
         output = draft(output) if output and ending_of(output) else output
         with collecting(output) if output else contextlib.nullcontext() as parts:

@@ -14,6 +14,7 @@ import numpy as np
 
 from modeseek.cluster.draw import Draw
 from modeseek.cluster.model import Model
+from modeseek.cluster.survey import Landmarks
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.device import least_squared_distances
 from modeseek.core.geometry import Frame, embed
@@ -29,6 +30,7 @@ _BALLS_PER_TIER, _TIERS_PER_ROUND, _MOST_ROUNDS = 128, 16, 12
 _FEWEST_IN_BALL = 8
 _LEAST_PROGRESS = 1 / 3  # The share of a sample that its balls must hold.
 _ROWS_PER_BLOCK = 4096
+_MARGIN = 1.5  # How many times further than the nearest sample any of another cluster must be.
 
 
 class _Tier(NamedTuple):
@@ -158,7 +160,7 @@ def _join(size: int, parts: list[_Rest]) -> _Rest:
 
 @dataclass(frozen=True)
 class Labeller:
-    """Gives points the label of their ball, if all its samples agree. The others climb."""
+    """Gives points the label of their ball, or else of the nearest samples. If torn, they climb."""
 
     model: Model
     balls: Balls
@@ -178,8 +180,16 @@ class Labeller:
         return cls(model, balls, labels)
 
     def __call__(self, points: Floats, pool: Pool) -> Indices:
-        frame = self.model.frame
-        labels = self.labels[self.balls.locate(frame.to_engine(embed(points, frame.metric), pool))]
-        if len(rows := np.flatnonzero(labels == self.UNSURE)):
-            labels[rows] = self.model.predict(points[rows], pool)
+        model = self.model
+        positions = model.frame.to_engine(embed(points, model.frame.metric), pool)
+        labels = self.labels[self.balls.locate(positions)]
+        rows = np.flatnonzero(labels == self.UNSURE)
+        # Every sample has a label, so all can be landmarks. A short search settles most points.
+        for reach in (model.landmarks.reach / 2, model.landmarks.reach):
+            if len(rows):
+                landmarks = Landmarks(model.samples.points, model.sample_labels + 1, reach)
+                nearest, margins = landmarks.poll(positions[rows], pool)
+                labels[rows], rows = model.sample_labels[nearest], rows[margins <= _MARGIN]
+        if len(rows):
+            labels[rows] = model.predict(points[rows], pool)
         return labels
