@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,7 @@ def test_tiles_give_the_files_that_memory_does(modeseek_command, in_tiles, maski
     pd.testing.assert_frame_equal(pd.read_csv("tiled.csv"), pd.read_csv("whole.csv"))
 
 
-@pytest.mark.parametrize("options", [CLASSIC, "", "--n-regions 1"])
+@pytest.mark.parametrize("options", [CLASSIC, "", "--method hierarchical --scale 0.95"])
 @pytest.mark.parametrize("tiled", [False, True])
 def test_polygons_lie_on_their_labels(modeseek_command, in_tiles, tiled, options):
     save_scene()
@@ -111,6 +112,17 @@ def test_an_interrupted_run_keeps_the_old_output(modeseek_command, in_tiles, mon
     assert modeseek_command(f"segment in.tif -o {name} {CLASSIC}").status == 130
     assert sorted(path.name for path in Path().iterdir()) == ["in.tif", name]
     assert Path(name).read_text() == "old"
+
+
+def test_without_the_extras_a_scene_is_read_whole_if_it_fits(
+    modeseek_command, in_tiles, monkeypatch
+):
+    save_scene()
+    in_tiles()
+    monkeypatch.setitem(sys.modules, "rasterio", None)
+    assert modeseek_command(f"segment in.tif -o out.tif {CLASSIC}").status == 0
+    monkeypatch.setattr(picture, "MAX_PIXELS", 1000)
+    assert "pip install rasterio" in modeseek_command("segment in.tif -o out.tif").err
 
 
 def test_damaged_and_empty_scenes_are_refused(modeseek_command, in_tiles):

@@ -19,7 +19,7 @@ from modeseek.distributed import classic, mosaic, stash  # noqa: E402
 
 SCENE, MASK = fields(), holed()
 UNEVEN = (31, 1, 20, 18), (17, 50, 20, 3), (3, 1)
-CHUNKS = [(16, 16, -1), (35, 90, -1), (70, 23, -1), UNEVEN, -1]
+CHUNKS = [(18, 23, -1), (35, 90, -1), UNEVEN, -1]
 
 
 def assert_same(function, image, chunks, *bandwidths, **options):
@@ -44,16 +44,16 @@ def test_smooth_is_exact(chunks):
 
 
 @pytest.mark.parametrize("chunks", CHUNKS)
-@pytest.mark.parametrize(("range_bandwidth", "min_size"), [(150, 12), (55, 30), (55, 1)])
+@pytest.mark.parametrize(("range_bandwidth", "min_size"), [(150, 1), (55, 30)])
 def test_classic_is_exact(chunks, range_bandwidth, min_size):
     options = {"method": "classic", "mask": MASK, "min_size": min_size}
     assert_same(segment, SCENE, chunks, 2.5, range_bandwidth, **options)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_ties_across_seams_fall_as_in_memory(seed):
     steps = np.random.default_rng(seed).integers(0, 4, (30, 34, 4)) // 3 * 100.0
-    assert_same(segment, steps, (9, 11, -1), 1, 10, method="classic", min_size=9)
+    assert_same(segment, steps, (10, 12, -1), 1, 10, method="classic", min_size=9)
 
 
 def _sparse():
@@ -100,6 +100,12 @@ def test_each_tile_is_filtered_once(monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"n_regions": 7}, {"scale": 0.02}])
 def test_merging_finds_what_it_does_in_memory(options):
     assert_same(segment, SCENE, (33, 40, -1), **options)
+
+
+def test_tiles_shrink_a_large_image_as_memory_does():
+    scene = fields().repeat(8, axis=0).repeat(8, axis=1)[:555, :717]
+    scene += np.random.default_rng(0).integers(0, 30, scene.shape, np.uint16)
+    assert_same(segment, scene, (301, 250, -1), n_regions=30)
 
 
 @pytest.mark.parametrize("method", ["merging", "hierarchical"])

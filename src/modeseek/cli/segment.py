@@ -80,8 +80,6 @@ def segment(
     from modeseek.io.tables import TABLE_ENDINGS
 
     filtering = filtering or Filtering()
-    # Only the coarsest cuts of a tree join regions that a mask keeps apart.
-    connected = n_regions is None and scale != 1
 
     def job(source: Path, picture: Any, outputs: dict[str, Path]) -> None:
         _check_formats(picture, outputs)
@@ -94,6 +92,8 @@ def segment(
             labels = modeseek.segment(picture.pixels, method=method, progress=not quiet, **options)
             if not (n_found := int(labels.max())):
                 raise no_data(source)
+            # A coarse cut of a tree joins regions that a mask keeps apart.
+            connected = picture.mask is None or (n_regions is None and scale is None)
             with showing("Writing", quiet):
                 _write(source, picture, labels, outputs, connected)
         found, written = count(n_found, "region"), ", ".join(map(str, outputs.values()))

@@ -11,7 +11,7 @@ from modeseek.io.input import RefusalError, reading
 from modeseek.io.nifti import read_nifti, write_nifti
 from modeseek.io.output import ending_of
 from modeseek.io.photos import read_photo, write_photo
-from modeseek.io.picture import Picture, assemble, check_size
+from modeseek.io.picture import Picture, assemble, check_size, fits
 
 _TIFF, _NIFTI, _JPEG = (".tif", ".tiff"), (".nii", ".nii.gz"), (".jpg", ".jpeg")
 LABEL_ENDINGS = (".png", *_TIFF, *_NIFTI, ".npy")
@@ -72,13 +72,11 @@ def check_format(path: Path, picture: Picture) -> None:
 
 def check_fits(path: Path, picture: Picture) -> None:
     """Refuse an output that needs all of a tiled picture at once, if that is too much."""
-    try:
-        check_size(picture.shape, picture.n_bands)
-    except RefusalError:
+    if not fits(picture.shape, picture.n_bands):
         raise ValueError(
             f"Cannot write {path} for {picture.describe()}: at that size, only labels as .tif, "
             "polygons, tables and smoothed .tif files are written."
-        ) from None
+        )
 
 
 def check_label_format(path: Path, source: Picture) -> None:

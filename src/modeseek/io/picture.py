@@ -79,10 +79,15 @@ class Picture:
         )
 
 
+def fits(shape: Sequence[int], n_bands: int) -> bool:
+    """Tell whether an image may be held in memory."""
+    return math.prod(shape) <= MAX_PIXELS and math.prod(shape) * n_bands <= MAX_VALUES
+
+
 def check_size(shape: Sequence[int], n_bands: int) -> None:
     """Refuse an image by the size that it declares, before any of it is decoded."""
     n_pixels = math.prod(shape)
-    if n_pixels > MAX_PIXELS or n_pixels * n_bands > MAX_VALUES:
+    if not fits(shape, n_bands):
         raise RefusalError(
             f"it has {n_pixels:,} pixels and {n_pixels * n_bands:,} values; the limits are "
             f"{MAX_PIXELS:,} and {MAX_VALUES:,}. Crop it or reduce it."

@@ -1,21 +1,26 @@
 """Reading a large TIFF by windows, as a picture whose arrays are Dask's."""
 
+from __future__ import annotations
+
 import contextlib
+import importlib.util
 import math
 import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from modeseek.io.extras import require
 from modeseek.io.images import is_tiff
 from modeseek.io.input import reading
-from modeseek.io.picture import Picture, assemble
+from modeseek.io.picture import Picture, assemble, fits
 from modeseek.io.strips import STRIP_HEIGHT
-from modeseek.io.tiff import Header, read_header
+
+if TYPE_CHECKING:
+    from modeseek.io.tiff import Header
 
 TILE_SIDE = 1024
 LARGE = 200_000_000
@@ -28,12 +33,20 @@ _TILE_VALUES = 1 << 24
 def read_raster_header(path: Path) -> Header | None:
     """Describe a file if it can be read by windows: a TIFF of one upright image, in plain bands."""
     with reading(path, "an image"):
-        return read_header(path) if is_tiff(path) else None
+        if not is_tiff(path):
+            return None
+        from modeseek.io.tiff import read_header
+
+        return read_header(path)
 
 
 def is_large(header: Header) -> bool:
-    """Tell whether to work in tiles."""
-    return math.prod(header.shape) * (header.n_bands + 4) > LARGE
+    """Tell whether to work in tiles. Without their libraries, only if there is no other way."""
+    if math.prod(header.shape) * (header.n_bands + 4) <= LARGE:
+        return False
+    return all(map(importlib.util.find_spec, ("dask", "rasterio"))) or not fits(
+        header.shape, header.n_bands
+    )
 
 
 def open_raster(path: Path, header: Header) -> Picture:

@@ -39,7 +39,7 @@ def read_header(path: Path) -> Header | None:
     """Return None for a stack, or an image whose values or order `read_tiff` would convert."""
     with tifffile.TiffFile(path) as tiff:
         images = [series for series in tiff.series if not series.keyframe.subfiletype & 0b101]
-        if len(images) != 1 or len(images[0]) != 1:
+        if len(images) != 1 or images[0].size != images[0].keyframe.size:
             return None
         page = images[0].keyframe
         if (
