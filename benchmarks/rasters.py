@@ -24,6 +24,12 @@ CLASSIC = (
     f"--min-size {MIN_SIZE}"
 )
 _BLOCK = 320
+# A child's peak starts from its parent's, so a small process stands between.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -56,14 +62,14 @@ def run(command: list[str], folder: Path) -> Cost:
     """Time a whole process, start-up included, and read its peak resident memory."""
     threads = {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": str(N_THREADS)}
     start = time.perf_counter()
-    process = subprocess.Popen(
-        command, cwd=folder, env=os.environ | threads, stdout=subprocess.DEVNULL
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _LAUNCHER, *command],
+        cwd=folder,
+        env=os.environ | threads,
+        stdout=subprocess.PIPE,
+        check=True,
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9)
+    return Cost(time.perf_counter() - start, int(done.stdout) * 1024 / 1e9)
 
 
 def ours(options: str, folder: Path) -> Cost:

@@ -17,7 +17,7 @@ from dask.delayed import Delayed, delayed
 from numpy.typing import NDArray
 
 from modeseek.image.prepared import PreparedImage
-from modeseek.runtime.progress import Report
+from modeseek.runtime.progress import Report, silent
 
 Box: TypeAlias = tuple[slice, ...]
 Chunks: TypeAlias = tuple[tuple[int, ...], ...]
@@ -208,5 +208,5 @@ def watching(report: Report, stage: str) -> Iterator[None]:
         n_left = sum(len(state[kind]) for kind in ("ready", "waiting", "running"))
         report(stage, len(state["finished"]) / (len(state["finished"]) + n_left))
 
-    with Callback(posttask=after_task):
+    with contextlib.nullcontext() if report is silent else Callback(posttask=after_task):
         yield

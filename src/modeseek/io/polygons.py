@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from modeseek.io.strips import Columns, measured_strips
 
 POLYGON_ENDINGS = (".gpkg", ".geojson")
 _LAYER = "regions"
+_GEOPACKAGE = {"VERSION": "1.2"}  # Older GDALs warn about later versions, which add nothing here.
 _FEATURES_AT_ONCE, _CORNERS_AT_ONCE = 200_000, 4_000_000
 _RADIUS, _ECCENTRICITY = 6378137.0, 0.0818191908426  # WGS 84.
 
@@ -79,7 +81,10 @@ def write_polygons(
         mode = path.stat().st_mode if path.exists() else None
         path.unlink(missing_ok=True)
         for index, batch in enumerate(batches):
-            write_batch(path, *batch, driver="GPKG", append=index > 0)
+            options: dict[str, Any] = (
+                {"append": True} if index else {"dataset_options": _GEOPACKAGE}
+            )
+            write_batch(path, *batch, driver="GPKG", **options)
             if mode is not None:
                 path.chmod(mode)
         return
@@ -118,8 +123,7 @@ def _features(
 
         areas = table["n_pixels"] * pixel_area
         if crs and crs.is_geographic:
-            per_unit = crs.units_factor[1]
-            areas = shapely.area(shapely.transform(polygons, lambda p: _equal_area(p * per_unit)))  # noqa: B023
+            areas = shapely.area(shapely.transform(polygons, partial(_equal_area, crs)))
         fields = {"label": table["label"], "n_pixels": table["n_pixels"], "area": areas}
         fields |= {name: x for name, x in table.items() if name.startswith(("mean", "std"))}
         yield shapely.to_wkb(polygons), fields, len(corners)
@@ -143,8 +147,9 @@ def _in_batches(
         yield np.concatenate(shapes), fields
 
 
-def _equal_area(radians: np.ndarray) -> np.ndarray:
+def _equal_area(crs: Any, points: np.ndarray) -> np.ndarray:
     """Project longitude and latitude onto a cylinder on which areas are in square metres."""
+    radians = points * crs.units_factor[1]
     sine, e = np.sin(radians[:, 1]), _ECCENTRICITY
     height = (1 - e**2) / 2 * (sine / (1 - (e * sine) ** 2) + np.arctanh(e * sine) / e)
     return _RADIUS * np.column_stack([radians[:, 0], height])
