@@ -38,6 +38,7 @@ class Model:
     landmarks: Landmarks
     margin: float
     mode_labels: Indices
+    ridges: bool  # Whether clusters are groups of modes, so that a climb may rest between them.
 
     def predict(self, points: Floats | DevicePoints, pool: Pool) -> Indices:
         """Return the cluster of the mode that each point climbs to, or -1 if it reaches none."""
@@ -86,7 +87,9 @@ class Model:
         nearest = nearest_sample(build_tree(self.ends), ends.positions, pool)
         distances = np.linalg.norm(ends.positions - self.ends[nearest], axis=1)
         arrived = distances <= MERGE_RADIUS * self._slope.density.widths_near(ends.positions, pool)
-        return np.where(arrived & (ends.log_heights > -np.inf), self.end_labels[nearest], -1)
+        return np.where(
+            (arrived | self.ridges) & (ends.log_heights > -np.inf), self.end_labels[nearest], -1
+        )
 
     @functools.cached_property
     def _sample_keys(self) -> tuple[Keys, Indices]:

@@ -12,6 +12,7 @@ from modeseek.cluster.scale import Scale
 from modeseek.cluster.settings import Settings
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.climb import Climber, Slope
+from modeseek.core.stopping import Stopping
 from modeseek.runtime.pool import Pool
 
 
@@ -45,9 +46,12 @@ def cluster(
         basins.landmarks,
         basins.margin,
         clusters.of_mode,
+        ridges=scale.grouping is not None,
     )
     n_iter = min(int(ends.total_steps().max()), settings.stopping.max_iter)
-    converged = bool(ends.converged[leaders].all())
+    # Grouping already joins the ends that creep along one ridge, given the usual number of steps.
+    patient = model.ridges and settings.stopping.max_iter >= Stopping().max_iter
+    converged = patient or bool(ends.converged[leaders].all())
     return Clustering(
         model, peaks.rows(clusters.heads), clusters.weights, n_iter, converged, basins.slope
     )

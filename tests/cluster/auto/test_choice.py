@@ -100,7 +100,7 @@ def test_curved_clusters_are_followed():
     model = modeseek.MeanShift().fit(points)
     assert adjusted_rand_score(truth, model.labels_) == 1
     fresh, fresh_truth = make_moons(100, noise=0.06, random_state=1)
-    assert adjusted_rand_score(fresh_truth, model.predict(fresh)) > 0.95
+    assert adjusted_rand_score(fresh_truth, model.predict(fresh)) == 1
 
 
 def test_units_order_sign_and_constant_columns_change_nothing():
