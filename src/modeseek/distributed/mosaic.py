@@ -24,6 +24,7 @@ MOST_GATHERED = 1 << 24
 """The most values that one process is given, counting four more bands for each region's borders."""
 
 _LARGEST_ABSORBED = 1 << 16
+_LONG_CONTACT = 16  # Pixels along a seam.
 # A weak region's closest neighbour: ordered by the gap, then by that neighbour's first pixel.
 _NO_OFFER = np.iinfo(np.int64).max
 
@@ -172,7 +173,7 @@ class Mosaic:
 
 
 def _agreed(before: Labels, face: Face) -> NDArray[np.bool_]:
-    """Tell where a seam's two regions are one: where most of either faces the other.
+    """Tell where a seam's two regions are one: where most of either, or much, faces the other.
 
     Tiles may draw a border a pixel apart, and that must not join what lies on its two sides.
     """
@@ -183,7 +184,8 @@ def _agreed(before: Labels, face: Face) -> NDArray[np.bool_]:
 
     continued = face.beyond >= 0
     common = lengths(np.where(continued, before.astype(np.int64) << 32 | face.first, -1))
-    return continued & (2 * common > np.minimum(lengths(before), lengths(face.first)))
+    shorter = np.minimum(lengths(before), lengths(face.first))
+    return continued & ((2 * common > shorter) | (common >= _LONG_CONTACT))
 
 
 def _offers(graph: Graph, min_size: int) -> tuple[Labels, NDArray[np.int64]]:
