@@ -63,7 +63,7 @@ def drop_in(data: Path) -> Table:
 
 
 def _mlpack(points: np.ndarray, bandwidth: float) -> np.ndarray:
-    return mlpack.mean_shift(input_=points, radius=bandwidth, labels_only=True)["centroid"]
+    return mlpack.mean_shift(input_=points, radius=float(bandwidth), labels_only=True)["centroid"]
 
 
 def _hundred_starts(points: np.ndarray, bandwidth: float) -> np.ndarray:

@@ -13,14 +13,16 @@ from modeseek.core.arrays import Floats
 from modeseek.core.cells import gather
 from modeseek.core.density import Samples
 from modeseek.core.kernels import FLAT, GAUSSIAN, spread
+from modeseek.core.nearest import nearest_sample
 from modeseek.core.search import build_density
+from modeseek.core.tree import build_tree
 from modeseek.runtime.pool import Pool
 
 _WIDEST_FROM_PILOT = 5.0
 # A pilot needs no more detail than cells of this side, in pilot bandwidths.
 _PILOT_CELL, _FEWEST_FOR_CELLS = 1 / 4, 4096
-# In large data the k-th neighbour is judged by a nearer one among an even sample.
-_MOST_NEIGHBORS = 64
+# In large data the k-th neighbour is judged within an even sample, at each point's nearest.
+_MOST_NEIGHBORS = 32
 _NARROWEST_OF_MEDIAN = 1 / 8
 
 
@@ -48,15 +50,10 @@ def from_neighbors(samples: Samples, pool: Pool) -> Floats:
     # Repeated values count once, or the distance to them would be 0.
     k = math.isqrt(n_cells - 1) + 1
     step = max(1, k // _MOST_NEIGHBORS)
-    candidates = cKDTree(cells.points[np.argsort(cells.keys)[::step]])
-    rank = [min(k // step + 1, candidates.n)]
-    distances = pool.map(
-        lambda a, b: candidates.query(cells.points[a:b], rank)[0][:, 0],
-        n_cells,
-        2048,
-        "Measuring neighbours",
-    )
-    radii = np.concatenate(distances)
+    candidates = cells.points[np.argsort(cells.keys)[::step]]
+    rank = [min(k // step + 1, len(candidates))]
+    radii = cKDTree(candidates).query(candidates, rank, workers=pool.n_threads)[0][:, 0]
+    radii = radii[nearest_sample(build_tree(candidates), cells.points, pool)]
     radii = np.maximum(radii, _NARROWEST_OF_MEDIAN * np.median(radii))
     return 2 * radii[cells.of_row] * spread(FLAT, n_dims)
 

@@ -7,7 +7,7 @@ import numpy as np
 from modeseek.cluster.modes import Peaks, find_peaks
 from modeseek.cluster.settings import Settings
 from modeseek.cluster.start import Start, start
-from modeseek.cluster.survey import Landmarks, Survey
+from modeseek.cluster.survey import Landmarks, Sorter, Survey
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.cells import Cells, gather
 from modeseek.core.climb import COINCIDENT, Climber, Ends, Slope
@@ -54,7 +54,11 @@ class Basins(NamedTuple):
 
 
 def find_basins(
-    samples: Samples, settings: Settings, pool: Pool, starts: Floats | None = None
+    samples: Samples,
+    settings: Settings,
+    pool: Pool,
+    starts: Floats | None = None,
+    sorter: Sorter | None = None,
 ) -> Basins:
     """Find the modes of samples that are measured in bandwidths, and the basin of each."""
     begun = start_anywhere(samples, settings, pool)
@@ -62,7 +66,7 @@ def find_basins(
     trail_side = (
         COINCIDENT if settings.exact else _TRAIL_SIDES.get(settings.kernel, _SMOOTH_TRAIL_SIDE)
     )
-    survey = Survey(Climber(begun.rough_slope, trail_side, pool), cells.weights.sum(), pool)
+    survey = Survey(Climber(begun.rough_slope, trail_side, pool), cells.weights.sum(), sorter, pool)
 
     climbs = survey.climb_all(cells.points[:]) if settings.exact else survey.explore(cells)
     points, weights = cells.points, cells.weights

@@ -39,15 +39,16 @@ def grow_levels(
     The points are embedded, and the modes are in the finest scale's engine coordinates.
     """
     levels, scale, n_leaves = [], finest, len(modes)
+    weights = finest.samples.weights
     for bandwidth in bandwidths:
         if len(modes) == 1:
             break
         frame = scale.frame
-        wider = scale_by_number(
-            points, finest.samples.weights, bandwidth, frame.metric, settings.kernel, pool
-        )
+        wider = scale_by_number(points, weights, bandwidth, frame.metric, settings.kernel, pool)
         settings = settings._replace(sphere_radius=wider.frame.sphere_radius)
-        slope = start(wider.samples, settings, pool).rough_slope
+        cells, _, _, slope = start(wider.samples, settings, pool)
+        # Cells that are fine enough for one bandwidth are so for all wider ones.
+        points, weights = wider.frame.to_embedded(cells.points), cells.weights
         ends = climb_alone(slope, wider.frame.to_engine(frame.to_embedded(modes), pool), pool)
         peaks, parents = find_peaks(ends, slope, pool)
         levels.append(Level(_plain(scale.bandwidth), parents, frame.to_user(modes)))

@@ -45,7 +45,7 @@ class Model:
         positions = self._to_engine(points, pool)
         labels, rows = self._recall(positions)
         if len(rows) and not self.settings.exact:
-            nearest, margins = self.landmarks.poll(positions.take(rows, axis=0), pool)
+            nearest, margins = self.landmarks.poll(positions, rows, pool)
             sure = margins > max(self.margin, _LEAST_MARGIN)
             labels[rows[sure]] = self.mode_labels[self.landmarks.modes[nearest[sure]]]
             rows = rows[~sure]
@@ -55,11 +55,11 @@ class Model:
         return labels
 
     def log_density(self, points: Floats | DevicePoints, pool: Pool) -> Floats:
-        """Return the log of the kernel density estimate, summed over the samples themselves."""
+        """Return the log of the kernel density estimate, with the samples in their cells."""
         positions = self._to_engine(points, pool)
 
         def measure(start: int, stop: int) -> Floats:
-            return self._exact_density.shift(positions[start:stop], pool).log_heights
+            return self._scoring_density.shift(positions[start:stop], pool).log_heights
 
         return self.normalize(np.concatenate(Pool().map(measure, len(points), _POINTS_PER_BATCH)))
 
@@ -102,9 +102,10 @@ class Model:
         return start_anywhere(self.samples, self.settings, Pool()).rough_slope
 
     @functools.cached_property
-    def _exact_density(self) -> Density:
+    def _scoring_density(self) -> Density:
         search = "auto" if self.settings.search == "lsh" else self.settings.search
-        return self.settings._replace(exact=True, search=search).slope(self.samples, Pool()).density
+        samples = start_anywhere(self.samples, self.settings, Pool()).slope.density.samples
+        return self.settings._replace(exact=True, search=search).slope(samples, Pool()).density
 
     def __getstate__(self) -> dict[str, Any]:
         # Trees are laid out for this processor's vectors, so they are built again after loading.

@@ -34,9 +34,10 @@ class Peaks(NamedTuple):
 
 def densest_first(positions: Floats, log_heights: Floats) -> Indices:
     """Order points by falling density, and ties by their coordinates."""
-    order = np.argsort(-log_heights, kind="stable")
-    heights = log_heights[order]
-    if (heights[1:] == heights[:-1]).any():
+    order = np.argsort(positions[:, 0])
+    order = order[np.argsort(-log_heights[order], kind="stable")]
+    heights, firsts = log_heights[order], positions[order, 0]
+    if ((heights[1:] == heights[:-1]) & (firsts[1:] == firsts[:-1])).any():
         # Few points tie on three axes, and sorting on a thousand would be slow.
         return np.lexsort((positions.sum(axis=1), *positions.T[2::-1], -log_heights))
     return order

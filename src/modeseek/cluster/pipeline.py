@@ -31,7 +31,7 @@ def cluster(
     scale: Scale, settings: Settings, rule: SizeRule, starts: Floats | None, pool: Pool
 ) -> Clustering:
     """Cluster scaled samples. Given `starts`, only the modes that those reach make clusters."""
-    basins = find_basins(scale.samples, settings, pool, starts)
+    basins = find_basins(scale.samples, settings, pool, starts, scale.sorter)
     peaks, ends = basins.peaks, basins.ends
     clusters = label_modes(basins, _families(basins, scale, starts is not None), rule, pool)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from modeseek.bandwidth.adaptive import ADAPTIVE_RULES
 from modeseek.bandwidth.rules import RULES
+from modeseek.cluster.survey import Sorter
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.density import Samples
 from modeseek.core.geometry import Frame, from_chord, to_chord
@@ -35,6 +36,14 @@ class Scale(NamedTuple):
     def grouping(self) -> Grouping | None:
         """How modes are sorted into clusters, unless each is one."""
         return self.choice.group if self.choice else None
+
+    @property
+    def sorter(self) -> Sorter | None:
+        """How to foresee that sorting from the modes' positions alone."""
+        choice, frame = self.choice, self.frame
+        if choice is None or choice.sample is None:
+            return None
+        return lambda positions: choice.nearest_cluster(frame.to_embedded(positions))
 
     @property
     def reported_bandwidth(self) -> float | Floats:

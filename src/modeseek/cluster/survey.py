@@ -7,7 +7,8 @@ earlier landmarks would have got that draw right. So climbs go where they are ne
 of basins and to sparse places, and a group with no landmark in reach is always climbed itself.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from modeseek.core.arrays import Flags, Floats, Indices
 from modeseek.core.cells import Cells
 from modeseek.core.climb import Climber
 from modeseek.core.device import DevicePoints
-from modeseek.core.kernels import GAUSSIAN
+from modeseek.core.kernels import GAUSSIAN, spread
 from modeseek.core.nearest import nearest_within
 from modeseek.core.tree import build_tree
 from modeseek.runtime.pool import Pool
@@ -31,6 +32,12 @@ _LEAST_MARGIN = 1.9
 _CAUTION = 1.5
 # Rivals are sought this many times as far as a landmark may be.
 _RIVAL_RANGE = 2.0
+# Polling all the points is not worth it for a rule that would settle less than this share.
+_WORTH_POLLING = 0.1
+_FEWEST_TO_SORT = 1 << 15
+
+Sorter: TypeAlias = Callable[[Floats], Indices]
+"""Tells which cluster each of some modes will join, so that only those borders need be traced."""
 
 
 class Landmarks(NamedTuple):
@@ -40,36 +47,42 @@ class Landmarks(NamedTuple):
     modes: Indices
     reach: float
 
-    def poll(self, points: Floats | DevicePoints, pool: Pool) -> tuple[Indices, Floats]:
-        """Return each point's nearest landmark, and how many times further its nearest rival is.
+    def poll(
+        self, points: Floats | DevicePoints, rows: Indices, pool: Pool
+    ) -> tuple[Indices, Floats]:
+        """Return each row's nearest landmark, and how many times further its nearest rival is.
 
         The margin is 0 where no landmark is within reach.
         """
         horizon = (_RIVAL_RANGE * self.reach) ** 2
         if isinstance(points, DevicePoints):
-            found = points.nearest_among(self.points, self.modes, horizon)
+            found = points.take(rows, axis=0).nearest_among(self.points, self.modes, horizon)
         else:
-            found = nearest_within(build_tree(self.points), self.modes, points, horizon, pool)
+            found = nearest_within(build_tree(self.points), self.modes, points, horizon, pool, rows)
         margins = np.sqrt(found.rival_distances / found.distances.clip(1e-30))
         return found.samples, np.where(found.distances <= self.reach**2, margins, 0.0)
 
 
-def landmark_reach(kernel: int, n_dims: int) -> float:
+def landmark_reach(kernel: int, n_dims: int, grouped: bool) -> float:
     """Return how far a landmark speaks: never as far as the gap around a separate group."""
     # Neighbours are further apart in more dimensions.
-    return min(0.2 + 0.1 * n_dims, 1.0) * (
-        2.0 if kernel == GAUSSIAN else 1.0 - 0.075 * (kernel - 1)
-    )
+    if grouped:  # Stray modes join a cluster anyway, unless they are eight deviations from all.
+        return min(0.7 * n_dims, 7.0) * spread(kernel, n_dims)
+    gap = 2.0 if kernel == GAUSSIAN else 1.0 - 0.075 * (kernel - 1)
+    return min(0.2 + 0.1 * n_dims, 1.0) * gap
 
 
 class Survey:
     """The climbs made so far. Landmark k is the start of the climber's k-th climb."""
 
-    def __init__(self, climber: Climber, total_weight: float, pool: Pool) -> None:
+    def __init__(
+        self, climber: Climber, total_weight: float, sorter: Sorter | None, pool: Pool
+    ) -> None:
+        self._sorter = sorter
         self.climber, self._total_weight, self._pool = climber, total_weight, pool
         density = climber.slope.density
         n_dims = density.samples.points.shape[1]
-        reach = landmark_reach(density.kernel, n_dims)
+        reach = landmark_reach(density.kernel, n_dims, grouped=sorter is not None)
         self.landmarks = Landmarks(np.empty((0, n_dims)), np.empty(0, np.int64), reach)
         self.margin = _LEAST_MARGIN  # The strictest that any audit asked for.
 
@@ -101,19 +114,17 @@ class Survey:
             drawn = np.zeros(len(waiting), np.bool_)
             drawn[np.argpartition(turns[waiting], size)[:size]] = True
             rows, waiting = waiting[drawn], waiting[~drawn]
-            rows = rows[np.argsort(turns[rows])]
+            rows = _in_climbing_order(cells, rows)
             share = cells.weights[waiting].sum() / self._total_weight
             climbs[rows], margin = self._climb_and_audit(cells.points[rows], _ERROR_BUDGET / share)
             if margin < np.inf:
-                nearest, margins = self.landmarks.poll(
-                    cells.points.take(waiting, axis=0), self._pool
-                )
+                nearest, margins = self.landmarks.poll(cells.points, waiting, self._pool)
                 sure = margins > margin
                 climbs[waiting[sure]], waiting = nearest[sure], waiting[~sure]
                 self.margin = max(self.margin, margin)
             size = min(2 * size, _LARGEST_DRAW)
         if len(waiting):
-            waiting = waiting[np.argsort(cells.keys[waiting])]
+            waiting = _in_climbing_order(cells, waiting)
             climbs[waiting] = self.climb_all(cells.points[waiting])
         return climbs
 
@@ -131,16 +142,24 @@ class Survey:
         self.landmarks = Landmarks(np.concatenate([earlier.points, points]), modes, earlier.reach)
         if len(earlier.points) == 0:
             return climbs, np.inf
-        nearest, margins = earlier._replace(modes=modes[: len(earlier.points)]).poll(
-            points, self._pool
-        )
+        earlier = earlier._replace(modes=modes[: len(earlier.points)])
+        nearest, margins = earlier.poll(points, np.arange(len(points)), self._pool)
         errors = np.sort(margins[modes[nearest] != modes[climbs]])[::-1]
         n_allowed = int(min(error_rate, 0.02) * len(points))
         worst = errors[n_allowed] if n_allowed < len(errors) else 0.0
-        return climbs, max(_LEAST_MARGIN, worst if n_allowed else _CAUTION * worst)
+        margin = max(_LEAST_MARGIN, worst if n_allowed else _CAUTION * worst)
+        return climbs, margin if np.mean(margins > margin) >= _WORTH_POLLING else np.inf
 
     def _modes(self) -> Indices:
-        return merge_ends(self.climber.ends, self.climber.slope.density, self._pool)[1]
+        ends = self.climber.ends
+        survivors, modes = merge_ends(ends, self.climber.slope.density, self._pool)
+        return self._sorter(ends.positions[survivors])[modes] if self._sorter else modes
+
+
+def _in_climbing_order(cells: Cells, rows: Indices) -> Indices:
+    """Order rows by their keys, not as they came; and many by place, which spares the cache."""
+    rows = rows[np.argsort(cells.keys[rows])]
+    return rows[build_tree(cells.points[rows]).order] if len(cells.keys) > _FEWEST_TO_SORT else rows
 
 
 def _draw_turns(cells: Cells) -> Floats:

@@ -61,8 +61,6 @@ def record(shifts: Shifts, row: int, height: float, mass: float, moment: float) 
 class Density(abc.ABC):
     """The part that all searches share. Each supplies `_sum`."""
 
-    positions_per_chunk = 256
-
     def __init__(self, samples: Samples, kernel: int, exact: bool, pool: Pool) -> None:
         self.samples, self.kernel, self.exact = samples, kernel, exact
         self.widest, self.narrowest, log_volumes = _measure_bandwidths(samples)
@@ -134,11 +132,20 @@ class Density(abc.ABC):
             rows = slice(start, stop)
             self._sum(positions[rows], floors[rows], precise, shifts.rows(rows))
 
-        if n <= self.positions_per_chunk:
+        if n <= (chunk_size := self._chunk_size(n, pool.n_threads)):
             self._sum(positions, floors, precise, shifts)
         else:
-            pool.map(sum_chunk, n, self.positions_per_chunk)
+            pool.map(sum_chunk, n, chunk_size)
         return shifts
+
+    def _chunk_size(self, n_positions: int, n_threads: int) -> int:
+        """Share the positions out. Each is summed by itself, so this changes no result."""
+        n_values = math.prod(self.samples.points.shape)
+        # Enough work to be worth handing to a thread, yet soon over if every sample is read.
+        fewest, most = min((1 << 23) // n_values + 4, 512), (1 << 30) // n_values + 4
+        return (
+            most if n_threads == 1 else min(max(-(-n_positions // (2 * n_threads)), fewest), most)
+        )
 
     @abc.abstractmethod
     def _sum(self, positions: Floats, floors: Floats, precise: bool, shifts: Shifts) -> None:

@@ -21,7 +21,7 @@ from modeseek.runtime.vector import (
     splat,
 )
 
-_POINTS_PER_CHUNK = 4096
+_POINTS_PER_CHUNK = 8192
 _FARTHEST = 1e37
 
 
@@ -34,17 +34,30 @@ class Nearest(NamedTuple):
 
 
 def nearest_within(
-    tree: Tree, labels: Indices, points: Floats, reach: float, pool: Pool
+    tree: Tree,
+    labels: Indices,
+    points: Floats,
+    reach: float,
+    pool: Pool,
+    rows: Indices | None = None,
 ) -> Nearest:
-    """Search up to squared distance `reach`. `labels` has a number from 0 for each sample."""
+    """Search from the points, or some rows of them, up to squared distance `reach`.
+
+    `labels` has a number from 0 for each sample.
+    """
     lane_labels = aligned_zeros((len(tree.leaves) * LEAF,))
     lane_labels[: len(labels)], lane_labels[len(labels) :] = labels[tree.order], -1
-    found = Nearest(np.empty(len(points), np.int64), np.empty(len(points)), np.empty(len(points)))
+    n = len(points if rows is None else rows)
+    found = Nearest(np.empty(n, np.int64), np.empty(n), np.empty(n))
 
     def search(start: int, stop: int) -> None:
-        _search(tree, lane_labels, points, reach, new_walk(tree), found, start, stop)
+        part = slice(start, stop)
+        own = points[part] if rows is None else points.take(rows[part], axis=0)
+        _search(
+            tree, lane_labels, own, reach, new_walk(tree), Nearest._make(a[part] for a in found)
+        )
 
-    pool.map(search, len(points), _POINTS_PER_CHUNK)
+    pool.map(search, n, _POINTS_PER_CHUNK)
     return found
 
 
@@ -53,7 +66,7 @@ def nearest_sample(tree: Tree, points: Floats, pool: Pool) -> Indices:
     samples, labels = np.zeros(len(points), np.int64), np.zeros(len(tree.order), np.int64)
     rows, reach = np.arange(len(points)), 1 / 16
     while len(rows) and reach < _FARTHEST:
-        found = nearest_within(tree, labels, points[rows], reach, pool).samples
+        found = nearest_within(tree, labels, points, reach, pool, rows).samples
         samples[rows] = found.clip(0)
         rows, reach = rows[found < 0], reach * 4
     return samples
@@ -67,10 +80,8 @@ def _search(
     reach: float,
     walk: Walk,
     found: Nearest,
-    start: int,
-    stop: int,
 ) -> None:
-    for row in range(start, stop):
+    for row in range(len(points)):
         point = points[row]
         # Each lane keeps its own best and rival, and the lanes are compared at the end.
         best = rival = splat(reach)

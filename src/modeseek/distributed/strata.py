@@ -188,7 +188,7 @@ class Labeller:
         for reach in (model.landmarks.reach / 2, model.landmarks.reach):
             if len(rows):
                 landmarks = Landmarks(model.samples.points, model.sample_labels + 1, reach)
-                nearest, margins = landmarks.poll(positions[rows], pool)
+                nearest, margins = landmarks.poll(positions, rows, pool)
                 labels[rows], rows = model.sample_labels[nearest], rows[margins <= _MARGIN]
         if len(rows):
             labels[rows] = model.predict(points[rows], pool)

@@ -47,12 +47,21 @@ class Choice:
         groups[modes] = ballots[winners] % n_clusters
 
         if len(unseen := np.flatnonzero(groups < 0)):
-            places = sample.frame.project(sample.frame.standardize(centers[unseen]))
-            closest, _ = nearest(sample.projected, clusters, places, groups[unseen], 1, self.pool)
-            groups[unseen] = clusters[closest[:, 0]]
+            groups[unseen] = self.nearest_cluster(centers[unseen])
         overlooked = self._find_overlooked(sample, centers, labels)
         groups[overlooked] = n_clusters + np.arange(len(overlooked))
         return groups
+
+    def nearest_cluster(self, points: Floats) -> Indices:
+        """Return the cluster of the sampled point nearest to each of these."""
+        sample, clusters = self.sample, self.clusters
+        assert sample is not None
+        assert clusters is not None
+        places = sample.frame.project(sample.frame.standardize(points))
+        closest, _ = nearest(
+            sample.projected, clusters, places, np.full(len(points), -1), 1, self.pool
+        )
+        return clusters[closest[:, 0]]
 
     def _find_overlooked(
         self, sample: Sample, centers: Floats, labels: NDArray[np.integer]

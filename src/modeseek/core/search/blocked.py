@@ -136,7 +136,12 @@ def _group_around_pivots(
 class BlockedDensity(Density):
     """`Blocks` of NumPy arrays, shared among our threads."""
 
-    positions_per_chunk = 384
+    _most_positions = 384
+
+    def _chunk_size(self, n_positions: int, n_threads: int) -> int:
+        # A product's rounding depends on its shape, so the number of threads must play no part.
+        n_chunks = 2 * -(-n_positions // (2 * self._most_positions))
+        return max(-(-n_positions // max(n_chunks, 1)), 32)
 
     @property
     def _needs_double(self) -> bool:
@@ -164,7 +169,7 @@ class BlockedDensity(Density):
 class DeviceDensity(BlockedDensity):
     """`Blocks` on the samples' own device, whose library has threads of its own."""
 
-    positions_per_chunk = 1024
+    _most_positions = 1024
 
     def _prepare(self, pool: Pool) -> None:
         self._points = cast(DevicePoints, self.samples.points)

@@ -25,7 +25,6 @@ from modeseek.core.walk import (
     new_walk,
 )
 from modeseek.runtime.jit import jit
-from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import LANES, Vector, bits, load, minimum, splat, store, total
 
 # A Gaussian takes the leaves this near first, to learn how little the rest may weigh.
@@ -45,11 +44,6 @@ class _Job(NamedTuple):
 
 class TreeDensity(Density):
     """The search for up to a few dozen dimensions, and for samples with a width each."""
-
-    def _prepare(self, pool: Pool) -> None:
-        super()._prepare(pool)
-        # Enough work to be worth handing to a thread, yet soon over if every leaf is scanned.
-        self.positions_per_chunk = min(max((1 << 25) // self.samples.points.size, 32), 2048)
 
     def _sum(self, positions: Floats, floors: Floats, precise: bool, shifts: Shifts) -> None:
         n_totals = positions.shape[1] + 3
