@@ -181,6 +181,8 @@ def agreement(data: Path) -> Table:
         for kernel in ("flat", "gaussian"):
             scores = []
             for points, radius in cases(data):
+                if kernel == "gaussian":  # An exact Gaussian would take minutes on the largest.
+                    points = points[:: len(points) // 36_000 + 1]
                 bandwidth = (
                     radius / (points.shape[1] + 4) ** 0.5 if kernel == "gaussian" else radius
                 )

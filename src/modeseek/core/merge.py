@@ -1,7 +1,6 @@
 """Merging end points that have reached the same mode."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.tree import LEAF, Tree, build_tree
@@ -15,6 +14,7 @@ from modeseek.core.walk import (
     squared_distance,
 )
 from modeseek.runtime.jit import jit
+from modeseek.runtime.lanes import first_lane
 from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import LANES, bits
 
@@ -56,7 +56,7 @@ def _absorb(
             for part in range(4):
                 close |= bits(distances[part] <= bound) << part * LANES
             while close:
-                i = leaf * LEAF + trailing_zeros(close)
+                i = leaf * LEAF + first_lane(close)
                 close &= close - 1
                 unclaimed = i < len(order) and survivors[order[i]] < 0
                 if unclaimed and squared_distance(points[order[i]], point) <= reach * (1 + TIE):

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.tree import LEAF, SHARPNESS, WEIGHT, WIDE, Tree
 from modeseek.runtime.jit import jit
+from modeseek.runtime.lanes import first_lane
 from modeseek.runtime.vector import LANES, Vector, bits, load, maximum, select, splat, store
 
 # A float32 squared distance within a block that is not wide is right to this share.
@@ -78,7 +78,7 @@ def find_leaves(
         store(walk.lanes, 0, nearest)
         remaining, first = bits(touched), tree.children[node]
         while remaining:
-            lane = trailing_zeros(remaining)
+            lane = first_lane(remaining)
             remaining &= remaining - 1
             if first < len(tree.leaves):
                 walk.leaves[n_leaves], walk.gaps[n_leaves] = first + lane, walk.lanes[lane]
