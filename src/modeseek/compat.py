@@ -185,9 +185,8 @@ class MeanShift(ClusterMixin, BaseEstimator):
                     f"No point was within bandwidth={bandwidth:f} of any seed. "
                     "Choose other seeds, or a larger bandwidth."
                 )
-            self.cluster_centers_ = centers.astype(
-                given.dtype if given.dtype.kind == "f" else float
-            )
+            dtype = given.dtype if given.dtype.kind == "f" else np.float64
+            self.cluster_centers_ = centers.astype(dtype)
             self.labels_, squared_distances = self._nearest(points, pool)
         if not self.cluster_all:
             self.labels_[np.sqrt(squared_distances) > radius] = -1

@@ -58,5 +58,4 @@ def select_bandwidth(
     rule, power = checks.check_choice(method, (*RULES, "auto"), "method"), kernel_named(kernel)
     samples = embed(points[weights > 0], metric), weights[weights > 0]
     with open_pool(n_jobs) as pool:
-        bandwidth = scale_by_rule(*samples, rule, metric, power, pool).bandwidth
-    return bandwidth if bandwidth.ndim else float(bandwidth)
+        return scale_by_rule(*samples, rule, metric, power, pool).reported_bandwidth

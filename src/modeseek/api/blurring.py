@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 
 from modeseek.api import point_checks as checks
 from modeseek.api.estimator import validate
-from modeseek.api.points import Bandwidth, warn_unconverged
+from modeseek.api.point_fit import Bandwidth, warn_unconverged
 from modeseek.bandwidth.rules import RULES
 from modeseek.cluster.blurring import blur
 from modeseek.cluster.scale import scale_by_number, scale_by_rule

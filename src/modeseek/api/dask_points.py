@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from modeseek.api import point_checks as checks
-from modeseek.api.points import Modes, Request, fit_modes, fit_scale, read_request, scale_for
+from modeseek.api.modes import Modes
+from modeseek.api.point_fit import Request, fit_modes, fit_scale, read_request, scale_for
 from modeseek.cluster.draw import sample_size
 from modeseek.cluster.model import Model
 from modeseek.cluster.scale import Scale

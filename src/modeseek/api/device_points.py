@@ -7,7 +7,8 @@ import numpy as np
 from array_api_compat import array_namespace, device, is_torch_array
 
 from modeseek.api import point_checks as checks
-from modeseek.api.points import Modes, fit_scale, read_request, scale_for
+from modeseek.api.modes import Modes
+from modeseek.api.point_fit import fit_scale, read_request, scale_for
 from modeseek.cluster.draw import Draw, sample_size
 from modeseek.cluster.model import Model
 from modeseek.core.density import Samples

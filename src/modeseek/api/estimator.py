@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from modeseek.api.point_checks import check_points, handler_of
-from modeseek.api.points import Bandwidth, SmallClusters, fit_modes
+from modeseek.api.point_fit import Bandwidth, SmallClusters, fit_modes
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.geometry import MetricName
 from modeseek.core.kernels import KernelName

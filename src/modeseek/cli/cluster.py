@@ -20,7 +20,7 @@ from modeseek.io.output import STREAM, check_ending, check_outputs, ending_of, r
 if TYPE_CHECKING:
     import numpy as np
 
-    from modeseek.api.points import Modes
+    from modeseek.api.modes import Modes
     from modeseek.cli.points import Columns
     from modeseek.io.table import Table
 

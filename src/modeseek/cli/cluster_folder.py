@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import modeseek
-from modeseek.api.points import Modes
+from modeseek.api.modes import Modes
 from modeseek.cli.points import Columns, report_columns, select_columns
 from modeseek.cli.voice import count
 from modeseek.io import parquet_folder

@@ -37,8 +37,7 @@ def label_modes(basins: Basins, families: Indices, rule: SizeRule, pool: Pool) -
     head_of_mode = firsts[inverse]
 
     if rule.join and 0 < len(heads) < len(firsts):
-        # The neighbour is the cluster with the nearest member, which need not have the nearest
-        # mode.
+        # The cluster with the nearest member need not have the nearest mode.
         strays = firsts[numbers[firsts] < 0]
         members = np.flatnonzero(numbers[head_of_mode[basins.group_modes]] >= 0)
         if len(members):

@@ -51,11 +51,7 @@ def grow_levels(
         points, weights = wider.frame.to_embedded(cells.points), cells.weights
         ends = climb_alone(slope, wider.frame.to_engine(frame.to_embedded(modes), pool), pool)
         peaks, parents = find_peaks(ends, slope, pool)
-        levels.append(Level(_plain(scale.bandwidth), parents, frame.to_user(modes)))
+        levels.append(Level(scale.reported_bandwidth, parents, frame.to_user(modes)))
         scale, modes = wider, peaks.positions
         pool.report("Merging modes", 1 - np.log(len(modes)) / np.log(n_leaves))
-    return [*levels, Level(_plain(scale.bandwidth), None, scale.frame.to_user(modes))]
-
-
-def _plain(bandwidth: Floats) -> float | Floats:
-    return bandwidth if bandwidth.ndim else float(bandwidth)
+    return [*levels, Level(scale.reported_bandwidth, None, scale.frame.to_user(modes))]

@@ -104,9 +104,8 @@ def choose(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> C
     gathering = 0.85 * math.sqrt(len(spreads) / math.log(n_observations + 1))
     factor = max(normal_factor(n_observations, len(spreads)), gathering)
     if clusters.any():
-        factor = min(
-            factor, _CLEARANCE_SHARE * _clearance(sample, clusters, graph.radii, spreads, pool)
-        )
+        clearance = _clearance(sample, clusters, graph.radii, spreads, pool)
+        factor = min(factor, _CLEARANCE_SHARE * clearance)
     bandwidth = on_every_axis(factor * spreads * scales, data.axes, n_dims)
     return Choice(bandwidth, data, pool, sample, clusters)
 

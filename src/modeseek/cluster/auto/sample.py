@@ -67,9 +67,8 @@ def draw_sample(points: Floats, data: Tally, *, isotropic: bool) -> Sample:
 
     standardized = frame.standardize(points[rows])
     if steps.any():
-        standardized += np.random.default_rng(1).uniform(-0.5, 0.5, standardized.shape) * (
-            steps / scales
-        )
+        jitter = np.random.default_rng(1).uniform(-0.5, 0.5, standardized.shape)
+        standardized += jitter * (steps / scales)
     if len(scales) > _MOST_DIMS:
         frame = frame._replace(basis=_principal_axes(standardized))
     projected = frame.project(standardized)
