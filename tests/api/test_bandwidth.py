@@ -112,3 +112,10 @@ def test_a_distance_on_earth_is_one_number_in_metres():
 def test_an_unknown_method_is_refused():
     with pytest.raises(ValueError, match="method must be one of"):
         modeseek.select_bandwidth(blobs(), "scott")
+
+
+@pytest.mark.parametrize("method", ["normal", "plugin", "cv", "stability"])
+def test_a_far_outlier_does_not_set_the_scale(method):
+    points = blobs()
+    spoilt = np.r_[points, [[-9999, 5]]]
+    np.testing.assert_allclose(gaussian(spoilt, method), gaussian(points, method))

@@ -19,6 +19,9 @@ from modeseek.runtime.pool import Pool
 
 _MOST_POINTS = 1000
 _QUANTILE = 0.3
+# An outlier lies beyond these quantiles by so many times their distance: 21 deviations, if normal.
+_BULK, _FAR = (0.05, 0.95), 6.0
+_MOST_FAR = 0.1  # Of the weight. More than that are no outliers.
 _CV_GRID = np.geomspace(1 / 16, 1.5, 32)  # In normal reference bandwidths.
 
 
@@ -52,6 +55,26 @@ def _reduce(points: Floats, data: Tally, scales: Floats | float) -> tuple[Floats
         n_observations = weights.sum()
     scaled = np.ascontiguousarray((points[rows] - points[rows[0]])[:, data.axes] / scales)
     return scaled, weights, n_observations
+
+
+def _tally_bulk(points: Floats, weights: Floats) -> Tally:
+    """Tally all but the far outliers, one of which would otherwise set the columns' scales."""
+    data = tally(points, weights)
+    survey = slice(None, None, len(data.rows) // _MOST_POINTS + 1)
+    lows, highs = np.quantile(
+        points[data.rows[survey]],
+        _BULK,
+        axis=0,
+        weights=data.weights[survey],
+        method="inverted_cdf",
+    )
+    margins = np.where(highs > lows, _FAR * (highs - lows), np.inf)
+    far = ((points < lows - margins) | (points > highs + margins)).any(axis=1)
+    if not far.any() or weights[far].sum() > _MOST_FAR * weights.sum():
+        return data
+    kept = np.flatnonzero(~far)
+    bulk = tally(points[kept], weights[kept])
+    return bulk._replace(rows=kept[bulk.rows])
 
 
 def _scales(data: Tally, isotropic: bool) -> Floats | float:
@@ -99,7 +122,7 @@ def _standardized_rule(solve: Callable[[_Pairs, int], float] | None) -> Rule:
     """Make a rule from a solver for standardised pairs; without one, the normal reference."""
 
     def rule(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> Floats:
-        data = tally(points, weights)
+        data = _tally_bulk(points, weights)
         n_dims = len(data.axes)
         if n_dims == 0:
             return np.ones(points.shape[1])
@@ -129,7 +152,7 @@ def _quantile(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -
 
 
 def _stability(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> Floats:
-    data = tally(points, weights)
+    data = _tally_bulk(points, weights)
     scales = _scales(data, isotropic)
     scaled, shares, _ = _reduce(points, data, scales)
     factor = most_stable(scaled, shares, pool) if len(shares) > 1 else 1.0
