@@ -64,3 +64,8 @@ def test_the_estimated_bandwidth_is_scikit_learns(options):
     assert compat.estimate_bandwidth(points, **options) == pytest.approx(
         sklearn.cluster.estimate_bandwidth(points, **options)
     )
+
+
+def test_bins_that_give_no_seed_are_explained():
+    with pytest.raises(ValueError, match="No bin holds min_bin_freq=3"):
+        compat.MeanShift(bandwidth=1, bin_seeding=True, min_bin_freq=3).fit([[0], [0], [9]])

@@ -201,11 +201,14 @@ class MeanShift(ClusterMixin, BaseEstimator):
             return self._nearest(points, pool)[0]
 
     def _choose_seeds(self, given: NDArray[Any], bandwidth: float) -> Floats:
-        seeds = self.seeds
-        if seeds is None:
-            seeds = (
-                get_bin_seeds(given, bandwidth, self.min_bin_freq) if self.bin_seeding else given
-            )
+        seeds = given if self.seeds is None else self.seeds
+        if self.seeds is None and self.bin_seeding:
+            seeds = get_bin_seeds(given, bandwidth, self.min_bin_freq)
+            if len(seeds) == 0:
+                raise ValueError(
+                    f"No bin holds min_bin_freq={self.min_bin_freq} points, so there are no seeds. "
+                    "Lower it, or choose a larger bandwidth."
+                )
         checked = check_points(seeds, name="seeds")
         if checked.shape[1] != given.shape[1]:
             raise ValueError(f"seeds has {checked.shape[1]} columns, but X has {given.shape[1]}.")
