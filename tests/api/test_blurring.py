@@ -64,3 +64,24 @@ def test_directions_blur_on_the_sphere():
     )
     np.testing.assert_array_equal(model.labels_, [0, 0, 0, 1, 1])
     np.testing.assert_allclose(model.cluster_centers_, np.eye(2), atol=0.02)
+
+
+@pytest.mark.parametrize("n_dims", [2, 20])
+def test_by_default_one_normal_is_one_cluster(n_dims):
+    points = np.random.default_rng(0).normal(size=(300, n_dims))
+    assert not BlurringMeanShift().fit_predict(points).any()
+
+
+def test_by_default_it_finds_many_clusters_despite_an_outlier_heaviest_first():
+    truth = np.repeat(np.arange(16), 60 - 2 * np.arange(16))
+    centers = 10 * np.indices((4, 4)).reshape(2, -1).T
+    points = np.random.default_rng(0).normal(centers[truth], 0.3)
+    model = BlurringMeanShift().fit(np.r_[points, [[-1e4, -1e4]]])
+    np.testing.assert_array_equal(model.labels_[:-1], truth)
+    np.testing.assert_allclose(model.cluster_centers_, centers, atol=0.3)
+
+
+def test_the_warning_points_at_the_caller():
+    with pytest.warns(ConvergenceWarning) as caught:
+        BlurringMeanShift(2.0, max_iter=1).fit(blobs(200)[0])
+    assert caught[0].filename == __file__

@@ -142,3 +142,20 @@ def test_the_input_is_neither_changed_nor_kept():
 def test_bad_arguments_are_refused_by_name(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         find_modes(**{"X": POINTS, "bandwidth": 1.0, **arguments})
+
+
+@pytest.mark.parametrize("rule", ["pilot", "neighbors", "multiscale"])
+def test_adaptive_bandwidths_can_be_passed_again_when_some_weights_are_zero(rule):
+    weights = np.arange(len(POINTS)) % 3
+    found = find_modes(POINTS, rule, sample_weight=weights)
+    again = find_modes(
+        POINTS, kernel=found.kernel, sample_weight=weights, sample_bandwidth=found.bandwidth
+    )
+    np.testing.assert_array_equal(again.labels, found.labels)
+
+
+def test_a_missing_value_in_a_nullable_column_is_named_by_its_row():
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame({"a": pd.array([1, None, 3], "Int64"), "b": [1.0, 2.0, 3.0]})
+    with pytest.raises(ValueError, match="NaN or infinity in row 1"):
+        find_modes(table)

@@ -30,7 +30,8 @@ class BlurringMeanShift(ClusterMixin, BaseEstimator):
     Parameters
     ----------
     bandwidth : float, array-like or str, default "auto"
-        As in `find_modes`, but not one for each point. ``"auto"`` is the plug-in rule.
+        As in `find_modes`, but not one for each point. ``"auto"`` also joins the clusters that
+        have no valley between them, as it does there.
     kernel : {"auto", "flat", "gaussian", "biweight", "triweight"}, default "auto"
         ``"auto"`` is flat if you give the bandwidth, and Gaussian if a rule chooses it.
     metric : {"euclidean", "cosine", "haversine"}, default "euclidean"
@@ -50,7 +51,7 @@ class BlurringMeanShift(ClusterMixin, BaseEstimator):
     labels_ : ndarray of shape (n_points,)
         Each point's cluster, heaviest first.
     cluster_centers_ : ndarray of shape (n_clusters, n_dims)
-        Where each cluster ended.
+        Where each cluster ended; its heaviest part, if it joins several.
     bandwidth_, kernel_
         The bandwidth and kernel used.
     n_iter_ : int
@@ -96,30 +97,25 @@ class BlurringMeanShift(ClusterMixin, BaseEstimator):
         with open_pool(self.n_jobs, self.progress) as pool:
             if isinstance(self.bandwidth, str):
                 rule = checks.check_choice(self.bandwidth, ("auto", *RULES), "bandwidth")
-                scale = scale_by_rule(
-                    *samples, rule.replace("auto", "plugin"), self.metric, kernel, pool
-                )
+                scale = scale_by_rule(*samples, rule, self.metric, kernel, pool)
             else:
                 widths = checks.check_bandwidth(self.bandwidth, points.shape[1], self.metric)
                 scale = scale_by_number(*samples, widths, self.metric, kernel, pool)
-            settings = Settings(
-                kernel, stopping, self.exact, sphere_radius=scale.frame.sphere_radius
-            )
+            frame = scale.frame
+            settings = Settings(kernel, stopping, self.exact, sphere_radius=frame.sphere_radius)
             blurred = blur(scale.samples, settings, pool)
+            if scale.grouping:
+                groups = scale.grouping(frame.to_embedded(blurred.centers), blurred.labels)
+                blurred = blurred.joined(groups, scale.samples.weights)
             self.labels_ = np.empty(len(points), np.int64)
             self.labels_[present] = blurred.labels
             if not present.all():  # A point of no weight goes with its nearest neighbour.
-                absent = scale.frame.to_engine(embedded[~present], pool)
-                self.labels_[~present] = blurred.labels[
-                    nearest_sample(build_tree(scale.samples.points), absent, pool)
-                ]
+                absent = frame.to_engine(embedded[~present], pool)
+                nearest = nearest_sample(build_tree(scale.samples.points), absent, pool)
+                self.labels_[~present] = blurred.labels[nearest]
 
         if not blurred.converged:
-            warn_unconverged(stopping.max_iter)
-        self.cluster_centers_ = scale.frame.to_user(blurred.centers)
-        self.bandwidth_, self.kernel_, self.n_iter_ = (
-            scale.reported_bandwidth,
-            kernel_name,
-            blurred.n_sweeps,
-        )
+            warn_unconverged(stopping.max_iter, depth=1)
+        self.cluster_centers_, self.n_iter_ = frame.to_user(blurred.centers), blurred.n_sweeps
+        self.bandwidth_, self.kernel_ = scale.reported_bandwidth, kernel_name
         return self

@@ -28,6 +28,8 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
         values = np.ma.asarray(values, np.float64).filled(np.nan)
     try:
         array = np.asarray(values)
+        if array.dtype == object and hasattr(values, "isna"):  # pandas' NA is no float.
+            array = np.where(values.isna(), np.nan, array)
         if array.dtype.kind in "cMm":
             raise ValueError(f"its type is {array.dtype}")
         return np.asarray(array, np.float64, order="C")

@@ -68,7 +68,7 @@ def fit_scale(scale: Scale, request: Request, points: Any, pool: Pool) -> tuple[
     if request.keep_paths:
         paths = _paths(found, points[:] if starts is None else starts, pool)
     if not found.converged:
-        warn_unconverged(settings.stopping.max_iter)
+        warn_unconverged(settings.stopping.max_iter, depth=3)
     modes = Modes(
         centers=frame.to_user(found.heads.positions),
         labels=model.sample_labels.copy(),
@@ -119,7 +119,13 @@ def _scale(
     if options["sample_bandwidth"] is not None:
         own = checks.check_sample_bandwidth(options["sample_bandwidth"], points.shape, metric)
         return scale_by_sample(*samples, own[present], metric, kernel, pool)._replace(bandwidth=own)
-    return scale_for(*samples, points.shape[1], request, options, pool)
+    scale = scale_for(*samples, points.shape[1], request, options, pool)
+    if scale.samples.bandwidths is None or isinstance(present, slice):
+        return scale
+    # Points of no weight get a typical bandwidth, so that the rows still match the points.
+    own = np.repeat(np.median(scale.bandwidth, axis=0, keepdims=True), len(points), axis=0)
+    own[present] = scale.bandwidth
+    return scale._replace(bandwidth=own)
 
 
 def scale_for(
@@ -146,9 +152,9 @@ def _paths(found: Clustering, starts: Floats, pool: Pool) -> list[Floats]:
     return np.split(frame.to_user(positions), np.cumsum(lengths)[:-1])
 
 
-def warn_unconverged(max_iter: int) -> None:
-    """Warn with scikit-learn's class, which is the one that users filter."""
+def warn_unconverged(max_iter: int, depth: int) -> None:
+    """Warn with scikit-learn's class, which users filter, from `depth` calls below their code."""
     from sklearn.exceptions import ConvergenceWarning
 
     message = f"Some climbs were still moving at max_iter={max_iter}, so a cluster may be split."
-    warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    warnings.warn(message, ConvergenceWarning, stacklevel=depth + 2)

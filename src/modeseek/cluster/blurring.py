@@ -32,6 +32,13 @@ class Blurred(NamedTuple):
     n_sweeps: int
     converged: bool
 
+    def joined(self, groups: Indices, weights: Floats) -> "Blurred":
+        """Make one cluster of those that share a number in `groups`, centred on their heaviest."""
+        _, heads, inverse = np.unique(groups, return_index=True, return_inverse=True)
+        labels = inverse[self.labels]
+        order = np.lexsort((heads, -np.log(np.bincount(labels, weights)).round(9)))
+        return self._replace(centers=self.centers[heads[order]], labels=np.argsort(order)[labels])
+
 
 def blur(samples: Samples, settings: Settings, pool: Pool) -> Blurred:
     """Sweep until the samples rest, or move only as whole clusters (Carreira-Perpiñán, 2006)."""
