@@ -13,18 +13,14 @@ from cyclopts import Parameter
 
 from modeseek.cli.options import Flag, Jobs, Kernel, Output, given, parse_bandwidth
 from modeseek.cli.scheduler import Scheduler, computing_on
-from modeseek.cli.voice import Quiet, count, explaining_compilation, say
+from modeseek.cli.voice import Quiet, explaining_compilation, say
 from modeseek.io.input import Reading
 from modeseek.io.output import STREAM, check_ending, check_outputs, ending_of, replacing
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from modeseek.api.modes import Modes
     from modeseek.cli.points import Columns
     from modeseek.io.table import Table
 
-_MOST_PRINTED = 20
 _MOST_EXACT_WORK = 2e13  # Rows squared, times columns: many hours of exact climbing.
 _LARGEST_WHOLE_PARQUET = 10**9  # In bytes. A larger file is read in pieces, as a folder is.
 _METRES = {"m": 1.0, "km": 1000.0, "mi": 1609.344}
@@ -94,6 +90,7 @@ def cluster(
     max_iter
         The most steps of a climb.
     """
+    from modeseek.cli.cluster_summary import print_summary
     from modeseek.io.tables import TABLE_ENDINGS, check_format
 
     check_ending(None if modes == STREAM else modes, (*TABLE_ENDINGS, ".geojson"))
@@ -113,7 +110,7 @@ def cluster(
         else:
             summary = _cluster_whole(job, reading or Reading(), draft)
     if STREAM not in (output, modes) and not (quiet and job.files):
-        _print(summary)
+        print_summary(summary)
     written = ", ".join(map(str, job.files))
     say(f"Wrote {written}." if written else "Give -o to save each row's cluster.")
 
@@ -144,6 +141,7 @@ def _cluster_whole(job: _Job, reading: Reading, draft: Callable[[Path], Path]) -
     import numpy as np
 
     import modeseek
+    from modeseek.cli.cluster_summary import summarize
     from modeseek.cli.points import report_columns, select_columns, select_points
     from modeseek.io.tables import TABLE_ENDINGS, check_format, read_table, write_table
 
@@ -163,7 +161,7 @@ def _cluster_whole(job: _Job, reading: Reading, draft: Callable[[Path], Path]) -
     with explaining_compilation():
         found = modeseek.find_modes(points.X, window, **shared)
         sizes = np.bincount(found.labels + 1, minlength=len(found.centers) + 1)
-        summary = _summarise(found, columns, sizes)
+        summary = summarize(found, columns, sizes)
         if job.plot:
             from modeseek.cli.figure import draw_clusters
 
@@ -181,6 +179,7 @@ def _cluster_whole(job: _Job, reading: Reading, draft: Callable[[Path], Path]) -
 
 def _cluster_in_pieces(job: _Job, scheduler: str | None, draft: Callable[[Path], Path]) -> Table:
     from modeseek.cli import cluster_folder
+    from modeseek.cli.cluster_summary import summarize
     from modeseek.io.parquet_folder import collecting, open_folder
     from modeseek.io.tables import write_table
 
@@ -197,7 +196,7 @@ def _cluster_in_pieces(job: _Job, scheduler: str | None, draft: Callable[[Path],
         output = draft(output) if output and ending_of(output) else output
         with collecting(output) if output else contextlib.nullcontext() as parts:
             sizes = cluster_folder.label_folder(folder, columns, found, parts, name)
-            summary = _summarise(found, columns, sizes)
+            summary = summarize(found, columns, sizes)
             if job.modes:
                 write_table(draft(job.modes), summary, found.centers[:, place])
     return summary
@@ -243,44 +242,6 @@ def _place_of_position(used: Columns, files: list[Path]) -> list[int]:
     return [used.names.index(name) for name in position]
 
 
-def _report(found: Modes, used: Columns, n_points: int) -> None:
-    import numpy as np
-
-    from modeseek.io.coordinates import list_names
-
-    unit = {"haversine": " m", "cosine": " radians"}.get(used.metric, "")
-    n_clusters = len(found.centers)
-    widths = np.atleast_1d(found.bandwidth)
-    if len(widths) == n_points > len(used.names):
-        window = "chosen row by row"
-    else:
-        widths = np.sqrt(np.diag(widths)) if widths.ndim == 2 else widths
-        window = list_names((_short(width, 3) for width in widths), most=6) + unit
-    say(f"Found {count(n_clusters, 'cluster')} with a {found.kernel} kernel of bandwidth {window}.")
-    if n_clusters > 0.9 * n_points > 10:
-        warnings.warn(
-            f"nearly every row is a cluster of its own. Is the bandwidth ({window}) too small?",
-            stacklevel=2,
-        )
-
-
-def _summarise(found: Modes, used: Columns, sizes: np.ndarray) -> Table:
-    """Say what was found, and return the table of modes. `sizes` starts with that of the noise."""
-    import numpy as np
-
-    from modeseek.io.table import Table, unused_name
-
-    n_clusters = len(found.centers)
-    _report(found, used, int(sizes.sum()))
-    facts: dict[str, Any] = {"size": sizes[1:]}
-    if used.weight_names:
-        facts["weight"] = found.weight
-    facts["density"] = found.density
-    columns = {unused_name("cluster", used.names): np.arange(n_clusters)}
-    columns |= dict(zip(used.names, found.centers.T, strict=True))
-    return Table.of(columns | {unused_name(name, columns): fact for name, fact in facts.items()})
-
-
 def _label_name(table: Table) -> str:
     from modeseek.io.table import unused_name
 
@@ -288,21 +249,3 @@ def _label_name(table: Table) -> str:
     if name != "cluster":
         warnings.warn(f"the table has a column cluster, so the new one is {name}.", stacklevel=2)
     return name
-
-
-def _print(summary: Table) -> None:
-    columns = [
-        [name, *map(_short, column[:_MOST_PRINTED].tolist())]
-        for name, column in summary.columns.items()
-    ]
-    if len(columns) > 12:
-        columns[7:-3] = [["..."] * len(columns[0])]
-    widths = [max(map(len, column)) for column in columns]
-    for cells in zip(*columns, strict=True):
-        print("  ".join(map(str.rjust, cells, widths)))
-    if len(summary) > _MOST_PRINTED:
-        print(f"... and {len(summary) - _MOST_PRINTED:,} more; --modes writes them all.")
-
-
-def _short(number: float, digits: int = 6) -> str:
-    return f"{number:.0f}" if 10 ** (digits - 1) <= abs(number) < 1e15 else f"{number:.{digits}g}"

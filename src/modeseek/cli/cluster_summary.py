@@ -1,0 +1,63 @@
+"""Telling the user what ``modeseek cluster`` found."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from modeseek.api.modes import Modes
+from modeseek.cli.points import Columns
+from modeseek.cli.voice import count, say
+from modeseek.io.coordinates import list_names
+from modeseek.io.table import Table, unused_name
+
+_MOST_PRINTED = 20
+
+
+def _report(found: Modes, used: Columns, n_points: int) -> None:
+    unit = {"haversine": " m", "cosine": " radians"}.get(used.metric, "")
+    n_clusters = len(found.centers)
+    widths = np.atleast_1d(found.bandwidth)
+    if len(widths) == n_points > len(used.names):
+        window = "chosen row by row"
+    else:
+        widths = np.sqrt(np.diag(widths)) if widths.ndim == 2 else widths
+        window = list_names((_short(width, 3) for width in widths), most=6) + unit
+    say(f"Found {count(n_clusters, 'cluster')} with a {found.kernel} kernel of bandwidth {window}.")
+    if n_clusters > 0.9 * n_points > 10:
+        warnings.warn(
+            f"nearly every row is a cluster of its own. Is the bandwidth ({window}) too small?",
+            stacklevel=2,
+        )
+
+
+def summarize(found: Modes, used: Columns, sizes: np.ndarray) -> Table:
+    """Say what was found, and return the table of modes. `sizes` starts with that of the noise."""
+    n_clusters = len(found.centers)
+    _report(found, used, int(sizes.sum()))
+    facts: dict[str, Any] = {"size": sizes[1:]}
+    if used.weight_names:
+        facts["weight"] = found.weight
+    facts["density"] = found.density
+    columns = {unused_name("cluster", used.names): np.arange(n_clusters)}
+    columns |= dict(zip(used.names, found.centers.T, strict=True))
+    return Table.of(columns | {unused_name(name, columns): fact for name, fact in facts.items()})
+
+
+def print_summary(summary: Table) -> None:
+    """Print the first modes in aligned columns."""
+    columns = [
+        [name, *map(_short, column[:_MOST_PRINTED].tolist())]
+        for name, column in summary.columns.items()
+    ]
+    if len(columns) > 12:
+        columns[7:-3] = [["..."] * len(columns[0])]
+    widths = [max(map(len, column)) for column in columns]
+    for cells in zip(*columns, strict=True):
+        print("  ".join(map(str.rjust, cells, widths)))
+    if len(summary) > _MOST_PRINTED:
+        print(f"... and {len(summary) - _MOST_PRINTED:,} more; --modes writes them all.")
+
+
+def _short(number: float, digits: int = 6) -> str:
+    return f"{number:.0f}" if 10 ** (digits - 1) <= abs(number) < 1e15 else f"{number:.{digits}g}"
