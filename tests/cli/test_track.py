@@ -9,7 +9,8 @@ from PIL import Image
 
 from modeseek.cli import main
 from modeseek.io.video import open_footage
-from modeseek.track.frame import aligned_zeros, grid_pattern, sample_colors
+from modeseek.runtime.vector import aligned_zeros
+from modeseek.track.frame import grid_pattern, sample_colors
 from modeseek.track.pose import Pose
 from tests.track.clips import develop, film, overlap, paint, scene, walk
 
@@ -78,7 +79,7 @@ def test_formats(tmp_path, capsys, name, codec, layout):
 @pytest.mark.parametrize("tags", [(), (1, 1), (5, 2), (9, 1)])
 def test_colors_read_from_the_planes_match_the_converted_frame(tmp_path, tags):
     video = write(tmp_path / "clip.mp4", [np.full((32, 32, 3), (190, 80, 50), np.uint8)], tags=tags)
-    colors = aligned_zeros(3, 16, 16)
+    colors = aligned_zeros((3, 16, 16))
     with open_footage(video) as footage:
         (shot,) = footage.shots(0)
         sample_colors(shot.view, Pose(16.0, 16.0, 32.0, 32.0), grid_pattern(16), colors)

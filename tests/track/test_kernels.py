@@ -3,15 +3,10 @@
 import numpy as np
 import pytest
 
+from modeseek.runtime.vector import aligned_copy, aligned_zeros
 from modeseek.track import correlation, features, fourier, kernel
 from modeseek.track.color import N_BINS, SURROUND, TARGET, ColorModel
-from modeseek.track.frame import (
-    aligned_copy,
-    aligned_zeros,
-    grid_pattern,
-    sample_colors,
-    view_array,
-)
+from modeseek.track.frame import grid_pattern, sample_colors, view_array
 from modeseek.track.ladder import Ladder
 from modeseek.track.pose import Pose
 from modeseek.track.window import find_mode, measure
@@ -48,7 +43,7 @@ def test_moments_of_a_window_that_cuts_through_pixels(seed):
 )
 def test_sampling_is_bilinear_in_any_layout_and_past_every_edge(lay_out):
     image, region = lay_out(noise(0, 45, 50, 3)), Pose(24.3, 20.6, 70.0, 64.0, 0.3)
-    colors = aligned_zeros(3, 32, 32)
+    colors = aligned_zeros((3, 32, 32))
     sample_colors(view_array(image), region, grid_pattern(32), colors)
     rgb = np.broadcast_to(np.atleast_3d(image), (*image.shape[:2], 3))
     np.testing.assert_allclose(colors, slow.bilinear(rgb, *slow.places(*region, 32)), atol=0.01)
@@ -56,7 +51,7 @@ def test_sampling_is_bilinear_in_any_layout_and_past_every_edge(lay_out):
 
 def test_samples_far_apart_stay_in_place():
     ramp = np.tile(np.arange(256, dtype=np.uint8), (256, 1))
-    region, colors = Pose(127.3, 128.0, 200.0, 200.0), aligned_zeros(3, 16, 16)
+    region, colors = Pose(127.3, 128.0, 200.0, 200.0), aligned_zeros((3, 16, 16))
     sample_colors(view_array(ramp), region, grid_pattern(16), colors)
     np.testing.assert_allclose(colors[0], slow.places(*region, 16)[0] - 0.5, atol=0.01)
 
@@ -81,7 +76,7 @@ def test_color_histograms_leave_out_what_is_outside_the_frame(seed):
 
 @seeds
 def test_edge_features(seed):
-    image, cells = noise(seed, 60, 70, 3), aligned_zeros(16, 32, 32)
+    image, cells = noise(seed, 60, 70, 3), aligned_zeros((16, 32, 32))
     region = Pose(35.1, 30.2, 50.3, 41.7)
     features.Describer().describe(view_array(image), region, grid_pattern(128), cells)
     colors = slow.bilinear(image, *slow.places(*region, 128))
@@ -93,7 +88,7 @@ def test_edge_features(seed):
 @seeds
 def test_transforms(seed):
     planes = np.random.default_rng(seed).normal(size=(2, 32, 32)).astype(np.float32)
-    spectra, again, scratch = np.empty_like(planes), np.empty_like(planes), aligned_zeros(32, 32)
+    spectra, again, scratch = np.empty_like(planes), np.empty_like(planes), aligned_zeros((32, 32))
     fourier.forward(fourier.analysis(tapered=False), planes, scratch, spectra)
     expected = [slow.spectrum(plane) for plane in planes]
     np.testing.assert_allclose(spectra[:, :16] + 1j * spectra[:, 16:], expected, atol=1e-3)

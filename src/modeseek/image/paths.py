@@ -18,6 +18,7 @@ from modeseek.runtime.jit import jit
 from modeseek.runtime.lanes import first_lane, registers, totals
 from modeseek.runtime.vector import (
     LANES,
+    Singles,
     Vector,
     aligned_zeros,
     bits,
@@ -31,8 +32,6 @@ from modeseek.runtime.vector import (
     sqrt,
     store,
 )
-
-Singles = NDArray[np.float32]
 
 
 class Geometry(NamedTuple):

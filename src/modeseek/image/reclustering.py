@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.kernels import GAUSSIAN, window
@@ -11,9 +10,17 @@ from modeseek.core.stopping import Stopping, at_rest
 from modeseek.image.smoothing import MAX_WORK, STOPPING, window_reach
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
-from modeseek.runtime.vector import FAR, LANES, lane_numbers, load, select, splat, store, total
-
-Singles = NDArray[np.float32]
+from modeseek.runtime.vector import (
+    FAR,
+    LANES,
+    Singles,
+    lane_numbers,
+    load,
+    select,
+    splat,
+    store,
+    total,
+)
 
 
 class _Samples(NamedTuple):

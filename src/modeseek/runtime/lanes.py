@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from modeseek.runtime.vector import _FLOATS, _INTEGERS, LANES, _address, _is_packed, _vector
+from modeseek.runtime.lowering import FLOATS, INTEGERS, LANES, address_of, is_packed, vector_type
 
 first_lane = trailing_zeros
 """The lowest lane that is set in the result of `bits`; ``lanes &= lanes - 1`` then clears it."""
@@ -26,7 +26,7 @@ def registers(_: Any, n_vectors: Any) -> Any:
     kind = types.Array(types.float32, 1, "C")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        room = cgutils.alloca_once(builder, ir.ArrayType(_FLOATS, n_vectors.literal_value))
+        room = cgutils.alloca_once(builder, ir.ArrayType(FLOATS, n_vectors.literal_value))
         array = context.make_array(kind)(context, builder)
         size = context.get_constant(types.intp, n_vectors.literal_value * LANES)
         step = context.get_constant(types.intp, 4)
@@ -45,10 +45,10 @@ def totals(_: Any, array: Any, index: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = _address(context, builder, signature, values)
+        first = address_of(context, builder, signature, values)
         places = (builder.gep(first, [ir.IntType(32)(k)]) for k in range(LANES))
-        vectors = [builder.load(place, align=4, typ=_FLOATS) for place in places]
-        even, odd = (_INTEGERS(list(range(parity, 2 * LANES, 2))) for parity in (0, 1))
+        vectors = [builder.load(place, align=4, typ=FLOATS) for place in places]
+        even, odd = (INTEGERS(list(range(parity, 2 * LANES, 2))) for parity in (0, 1))
         while len(vectors) > 1:
             vectors = [
                 builder.fadd(builder.shuffle_vector(a, b, even), builder.shuffle_vector(a, b, odd))
@@ -56,4 +56,4 @@ def totals(_: Any, array: Any, index: Any) -> Any:
             ]
         return vectors[0]
 
-    return (_vector(array, index), generate) if _is_packed(array) else None
+    return (vector_type(array, index), generate) if is_packed(array) else None

@@ -15,52 +15,35 @@ from typing import Any, TypeAlias
 import numpy as np
 from array_api_compat import array_namespace
 from llvmlite import ir
-from numba import config, types
+from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, type_callable
 from numpy.typing import NDArray
 
-Vector: TypeAlias = Any
-Mask: TypeAlias = Any
+from modeseek.runtime.lowering import (
+    FLOATS,
+    INTEGERS,
+    LaneType,
+    address_of,
+    broadcast,
+    is_packed,
+    mask_type,
+    vector_type,
+)
+from modeseek.runtime.lowering import LANES as LANES
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 16 if "+avx512f" in _FEATURES else 8
+Vector: TypeAlias = Any
+Singles: TypeAlias = NDArray[np.float32]
 
 # Padding for loads that run past the data: outside every window, yet its square is finite.
 FAR = np.float32(1e15)
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
-_BITS = ir.VectorType(ir.IntType(1), LANES)
-_ONES = _FLOATS([1.0] * LANES)
+_ONES = FLOATS([1.0] * LANES)
 _FUSED = ("contract", "nsz")
 
 
-class _LaneType(types.Type):
-    """Numba's name for a vector or a mask."""
-
-
-@register_model(_LaneType)
-class _LaneModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lane_type: _LaneType) -> None:
-        super().__init__(manager, lane_type, _BITS if lane_type == _mask else _FLOATS)
-
-
-_vector = _LaneType("Vector")
-_mask = _LaneType("Mask")
-
-
-def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if isinstance(kind, _LaneType):
-        return value
-    number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTEGERS(None))
-
-
 def _call(builder: Any, name: str, vector: Any) -> Any:
-    signature = ir.FunctionType(_FLOATS, [_FLOATS])
+    signature = ir.FunctionType(FLOATS, [FLOATS])
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f32")
     return builder.call(function, [vector])
 
@@ -74,7 +57,7 @@ def _define(function: Any, result: Any, emit: Callable[..., Any], on_numbers: An
     arity = emit.__code__.co_argcount - 1
 
     def infer(*kinds: Any) -> Any:
-        if any(isinstance(kind, _LaneType) for kind in kinds):
+        if any(isinstance(kind, LaneType) for kind in kinds):
             return result
         if on_numbers and all(isinstance(kind, types.Number | types.Boolean) for kind in kinds):
             return types.float32 if set(kinds) <= {types.float32, types.boolean} else types.float64
@@ -84,12 +67,12 @@ def _define(function: Any, result: Any, emit: Callable[..., Any], on_numbers: An
         if signature.return_type != result:
             return context.compile_internal(builder, on_numbers, signature, values)
         operands = zip(values, signature.args, strict=True)
-        return emit(builder, *(_broadcast(context, builder, *operand) for operand in operands))
+        return emit(builder, *(broadcast(context, builder, *operand) for operand in operands))
 
     typers = [lambda a: infer(a), lambda a, b: infer(a, b), lambda a, b, c: infer(a, b, c)]
     type_callable(function)(lambda _: typers[arity - 1])
-    for kinds in itertools.product((_LaneType, types.Number, types.Boolean), repeat=arity):
-        if on_numbers or _LaneType in kinds:
+    for kinds in itertools.product((LaneType, types.Number, types.Boolean), repeat=arity):
+        if on_numbers or LaneType in kinds:
             lower_builtin(function, *kinds)(generate)
 
 
@@ -106,32 +89,29 @@ def _choice(symbol: str) -> Callable[..., Any]:
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define(getattr(operator, _name), _vector, _arithmetic(_instruction))
-    _define(getattr(operator, f"i{_name}"), _vector, _arithmetic(_instruction))
+    _define(getattr(operator, _name), vector_type, _arithmetic(_instruction))
+    _define(getattr(operator, f"i{_name}"), vector_type, _arithmetic(_instruction))
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
-    _define(getattr(operator, _name), _mask, _comparison(_symbol))
-_define(operator.and_, _mask, lambda builder, a, b: builder.and_(a, b))
-_define(operator.or_, _mask, lambda builder, a, b: builder.or_(a, b))
-_define(operator.invert, _mask, lambda builder, a: builder.not_(a))
-_define(operator.neg, _vector, lambda builder, a: builder.fneg(a))
-_define(abs, _vector, lambda builder, a: _call(builder, "fabs", a))
+    _define(getattr(operator, _name), mask_type, _comparison(_symbol))
+_define(operator.and_, mask_type, lambda builder, a, b: builder.and_(a, b))
+_define(operator.or_, mask_type, lambda builder, a, b: builder.or_(a, b))
+_define(operator.invert, mask_type, lambda builder, a: builder.not_(a))
+_define(operator.neg, vector_type, lambda builder, a: builder.fneg(a))
+_define(abs, vector_type, lambda builder, a: _call(builder, "fabs", a))
 
 
-def aligned_zeros(shape: tuple[int, ...]) -> NDArray[np.float32]:
+def aligned_zeros(shape: tuple[int, ...]) -> Singles:
     """Return float32 zeros that start on a cache line, so that no whole vector straddles two."""
     spare = np.zeros(math.prod(shape) + 16, np.float32)
     start = -spare.__array_interface__["data"][0] % 64 // 4
     return spare[start : start + len(spare) - 16].reshape(shape)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    index = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(data, [index]), _FLOATS.as_pointer())
-
-
-def _is_packed(array: Any) -> bool:
-    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+def aligned_copy(array: NDArray[Any]) -> Singles:
+    """Return a float32 copy that starts on a cache line."""
+    copy = aligned_zeros(array.shape)
+    copy[:] = array
+    return copy
 
 
 @intrinsic
@@ -139,9 +119,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """Read ``LANES`` values from a C-ordered float32 array, starting at a flat index."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=4, typ=_FLOATS)
+        return builder.load(address_of(context, builder, signature, values), align=4, typ=FLOATS)
 
-    return (_vector(array, index), generate) if _is_packed(array) else None
+    return (vector_type(array, index), generate) if is_packed(array) else None
 
 
 @intrinsic
@@ -149,9 +129,9 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector into a C-ordered float32 array, starting at a flat index."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values), align=4)
+        builder.store(values[2], address_of(context, builder, signature, values), align=4)
 
-    return (types.none(array, index, vector), generate) if _is_packed(array) else None
+    return (types.none(array, index, vector), generate) if is_packed(array) else None
 
 
 @intrinsic
@@ -159,15 +139,15 @@ def splat(_: Any, number: Any) -> Any:
     """Return a vector with the number in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _broadcast(context, builder, values[0], signature.args[0])
+        return broadcast(context, builder, values[0], signature.args[0])
 
-    return _vector(number), generate
+    return vector_type(number), generate
 
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
     """Return the vector 0, 1, 2, ..."""
-    return _vector(), lambda *_: _FLOATS([float(lane) for lane in range(LANES)])
+    return vector_type(), lambda *_: FLOATS([float(lane) for lane in range(LANES)])
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
@@ -180,7 +160,7 @@ def _reduction(combine: Callable[..., Any]) -> Any:
             lanes = combine(builder, low, high)
         return builder.extract_element(lanes, ir.IntType(32)(0))
 
-    return types.float32(_vector), generate
+    return types.float32(vector_type), generate
 
 
 @intrinsic
@@ -202,19 +182,21 @@ def _emit_bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 @intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """Return an integer with bit k set where lane k is, so zero if none is."""
-    return types.int64(_mask), _emit_bits
+    return types.int64(mask_type), _emit_bits
 
 
 @intrinsic
 def count(_: Any, mask: Any) -> Any:
     """Return how many lanes are set."""
-    return types.int64(_mask), lambda *call: call[1].ctpop(_emit_bits(*call))
+    return types.int64(mask_type), lambda *call: call[1].ctpop(_emit_bits(*call))
 
 
 @intrinsic
 def floor(_: Any, vector: Any) -> Any:
     """Round each lane down."""
-    return _vector(_vector), lambda _, builder, __, values: _call(builder, "floor", values[0])
+    return vector_type(vector_type), lambda _, builder, __, values: _call(
+        builder, "floor", values[0]
+    )
 
 
 def select(condition: Any, a: Any, b: Any) -> Any:
@@ -251,7 +233,7 @@ def exp(x: Any) -> Any:
 def _emit_exp(builder: Any, x: Any) -> Any:
     # 2**whole goes straight into the exponent's bits; 2**rest is a series, as |rest| <= 1/2.
     def constant(value: float) -> Any:
-        return _FLOATS([value] * LANES)
+        return FLOATS([value] * LANES)
 
     power = _choice(">")(builder, builder.fmul(x, constant(math.log2(math.e))), constant(-125))
     whole = _call(builder, "rint", power)
@@ -260,20 +242,23 @@ def _emit_exp(builder: Any, x: Any) -> Any:
         lambda high, low: builder.fadd(builder.fmul(high, rest, flags=_FUSED), low, flags=_FUSED),
         [constant(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1)],
     )
-    exponent = builder.shl(builder.fptosi(whole, _INTEGERS), _INTEGERS([23] * LANES))
-    return builder.bitcast(builder.add(builder.bitcast(series, _INTEGERS), exponent), _FLOATS)
+    exponent = builder.shl(builder.fptosi(whole, INTEGERS), INTEGERS([23] * LANES))
+    return builder.bitcast(builder.add(builder.bitcast(series, INTEGERS), exponent), FLOATS)
 
 
 _define(
-    select, _vector, lambda builder, c, a, b: builder.select(c, a, b), lambda c, a, b: a if c else b
+    select,
+    vector_type,
+    lambda builder, c, a, b: builder.select(c, a, b),
+    lambda c, a, b: a if c else b,
 )
 _define(
     indicator,
-    _vector,
-    lambda builder, c: builder.select(c, _ONES, _FLOATS(None)),
+    vector_type,
+    lambda builder, c: builder.select(c, _ONES, FLOATS(None)),
     lambda c: 1 if c else 0,
 )
-_define(minimum, _vector, _choice("<"), lambda a, b: min(a, b))
-_define(maximum, _vector, _choice(">"), lambda a, b: max(a, b))
-_define(sqrt, _vector, lambda builder, x: _call(builder, "sqrt", x), lambda x: math.sqrt(x))
-_define(exp, _vector, _emit_exp, lambda x: math.exp(x))
+_define(minimum, vector_type, _choice("<"), lambda a, b: min(a, b))
+_define(maximum, vector_type, _choice(">"), lambda a, b: max(a, b))
+_define(sqrt, vector_type, lambda builder, x: _call(builder, "sqrt", x), lambda x: math.sqrt(x))
+_define(exp, vector_type, _emit_exp, lambda x: math.exp(x))

@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from modeseek.track.frame import Floats, Frame
+from modeseek.runtime.vector import Singles
+from modeseek.track.frame import Frame
 from modeseek.track.pose import Pose
 
 
@@ -38,5 +39,5 @@ class Appearance(Protocol):
     def learn(self, frame: Frame, pose: Pose) -> None:
         """Take in how the target looks now."""
 
-    def score_pixels(self, frame: Frame, region: Pose, /) -> Floats:
+    def score_pixels(self, frame: Frame, region: Pose, /) -> Singles:
         """Say how much each of a square grid of samples looks like a part of the target."""

@@ -3,8 +3,9 @@
 import math
 
 from modeseek.core.stopping import Stopping
+from modeseek.runtime.vector import Singles
 from modeseek.track.color import ColorModel
-from modeseek.track.frame import Floats, Frame
+from modeseek.track.frame import Frame
 from modeseek.track.pose import Pose
 from modeseek.track.window import climb, measure
 
@@ -15,7 +16,7 @@ _RATE = 0.02
 _STOPPING = Stopping(tol=0.01, max_iter=20)
 
 
-def climb_scores(scores: Floats, region: Pose, zoom: float) -> tuple[float, float, float]:
+def climb_scores(scores: Singles, region: Pose, zoom: float) -> tuple[float, float, float]:
     """Climb from the centre of a region that is `zoom` times the window's size.
 
     Return the x and y in the frame where the window rests, and its mean score.
@@ -38,7 +39,7 @@ class Backprojection:
         self._region = pose.scaled(_ZOOM, _ZOOM)
         self._colors.learn(frame, self._region, 1.0)
 
-    def score_pixels(self, frame: Frame, region: Pose) -> Floats:
+    def score_pixels(self, frame: Frame, region: Pose) -> Singles:
         return self._colors.score(frame, region)
 
     def locate(self, frame: Frame, pose: Pose) -> tuple[Pose, float]:

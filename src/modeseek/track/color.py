@@ -4,18 +4,20 @@ import numpy as np
 
 from modeseek.runtime.gather import gather, gather_pixels
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, floor, load, maximum, select, splat, store, total
-from modeseek.track.frame import (
-    Floats,
-    Frame,
+from modeseek.runtime.vector import (
+    LANES,
+    Singles,
     aligned_copy,
     aligned_zeros,
-    clip,
-    grid_pattern,
-    place,
-    region_axes,
-    to_rgb,
+    floor,
+    load,
+    maximum,
+    select,
+    splat,
+    store,
+    total,
 )
+from modeseek.track.frame import Frame, clip, grid_pattern, place, region_axes, to_rgb
 from modeseek.track.pose import Pose
 
 # The rows of a model's table: two histograms, and a score for each colour.
@@ -36,8 +38,8 @@ class ColorModel:
 
     def __init__(self, side: int, across: float, down: float) -> None:
         self._pattern = grid_pattern(side)
-        self.bins, self.scores = aligned_zeros(side, side), aligned_zeros(side, side)
-        self.table = aligned_zeros(3, N_BINS)
+        self.bins, self.scores = aligned_zeros((side, side)), aligned_zeros((side, side))
+        self.table = aligned_zeros((3, N_BINS))
         u, v = 2 * self._pattern[0] / across, 2 * self._pattern[1] / down
         # A box's corners are often background, so the target's votes fade towards them.
         outside = np.maximum(abs(u), abs(v)) > 1
@@ -56,12 +58,12 @@ class ColorModel:
         trust = self.distinctness()
         return 0.3 * trust, 0.03 * (1 - trust)
 
-    def read(self, frame: Frame, region: Pose) -> Floats:
+    def read(self, frame: Frame, region: Pose) -> Singles:
         """Return the bin of each sample in a region."""
         _read_bins(frame, region, self._pattern, self.bins)
         return self.bins
 
-    def score(self, frame: Frame, region: Pose) -> Floats:
+    def score(self, frame: Frame, region: Pose) -> Singles:
         """Return the score of each sample in a region."""
         _look_up(self.table, self.read(frame, region), self.scores)
         return self.scores
@@ -72,7 +74,7 @@ class ColorModel:
 
 
 @jit
-def _read_bins(frame: Frame, region: Pose, pattern: Floats, bins: Floats) -> None:
+def _read_bins(frame: Frame, region: Pose, pattern: Singles, bins: Singles) -> None:
     axes = region_axes(region)
     right, bottom = np.float32(frame.width - 1), np.float32(frame.height - 1)
     per_value = np.float32(_LEVELS / 256)
@@ -88,13 +90,13 @@ def _read_bins(frame: Frame, region: Pose, pattern: Floats, bins: Floats) -> Non
 
 
 @jit
-def _look_up(table: Floats, bins: Floats, scores: Floats) -> None:
+def _look_up(table: Singles, bins: Singles, scores: Singles) -> None:
     for index in range(0, bins.size, LANES):
         store(scores, index, gather(table, load(bins, index) + _SCORE * N_BINS))
 
 
 @jit
-def _learn(bins: Floats, votes: Floats, rate: float, table: Floats) -> None:
+def _learn(bins: Singles, votes: Singles, rate: float, table: Singles) -> None:
     """Count positive votes for the target, and negative ones for the surround."""
     for_target, for_surround = splat(0.0), splat(0.0)
     for index in range(0, bins.size, LANES):

@@ -5,11 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, load, select, splat, store
+from modeseek.runtime.vector import (
+    LANES,
+    Singles,
+    aligned_copy,
+    aligned_zeros,
+    load,
+    select,
+    splat,
+    store,
+)
 from modeseek.track import fourier
 from modeseek.track.features import CELLS, N_CHANNELS
 from modeseek.track.fourier import N_FREQUENCIES, N_WAVES
-from modeseek.track.frame import Floats, aligned_copy, aligned_zeros
 
 RESPONSE_SIDE = 2 * CELLS
 
@@ -22,11 +30,11 @@ _STIFFNESS = 100.0  # How firmly each round holds the filter near the last.
 class _Spectra(NamedTuple):
     """What a filter knows, by channel and frequency."""
 
-    mean: Floats  # Of the samples so far,
-    variance: Floats  # and how much they have differed from it.
-    wanted: Floats  # The response that the mean should give.
-    weights: Floats  # The filter itself.
-    excess: Floats  # What confining the filter has cut off, added up.
+    mean: Singles  # Of the samples so far,
+    variance: Singles  # and how much they have differed from it.
+    wanted: Singles  # The response that the mean should give.
+    weights: Singles  # The filter itself.
+    excess: Singles  # What confining the filter has cut off, added up.
 
 
 class CorrelationFilter:
@@ -42,21 +50,21 @@ class CorrelationFilter:
 
     def __init__(self, spread: float, support: np.ndarray) -> None:
         shape = N_CHANNELS, CELLS, CELLS
-        self.features, self._work, mean, weights, excess = (aligned_zeros(*shape) for _ in range(5))
+        self.features, self._work, mean, weights, excess = (aligned_zeros(shape) for _ in range(5))
         self._support = aligned_copy(support)
-        self._product = aligned_zeros(1, CELLS, CELLS)
-        self._response = aligned_zeros(1, RESPONSE_SIDE, RESPONSE_SIDE)
-        self._tall_scratch = aligned_zeros(RESPONSE_SIDE, CELLS)
+        self._product = aligned_zeros((1, CELLS, CELLS))
+        self._response = aligned_zeros((1, RESPONSE_SIDE, RESPONSE_SIDE))
+        self._tall_scratch = aligned_zeros((RESPONSE_SIDE, CELLS))
         self._scratch = self._tall_scratch[:CELLS]
         self._plain = fourier.analysis(tapered=False)
         self._tapered, self._shifted = (fourier.analysis(tapered=True) for _ in range(2))
 
         bell = fourier.gaussian_spectrum(spread)
         wanted = aligned_copy(np.outer(bell, np.tile(bell, 2)))
-        variance = aligned_zeros(N_CHANNELS, N_WAVES, CELLS)
+        variance = aligned_zeros((N_CHANNELS, N_WAVES, CELLS))
         self._spectra = _Spectra(mean, variance, wanted, weights, excess)
 
-    def respond(self) -> Floats:
+    def respond(self) -> Singles:
         """Return the response to `features` at each shift of the target, in half cells."""
         fourier.forward(self._tapered, self.features, self._scratch, self._work)
         _apply(self._spectra.weights, self._work, self._product)
@@ -80,7 +88,7 @@ class CorrelationFilter:
 
 
 @jit
-def _apply(weights: Floats, sample: Floats, product: Floats) -> None:
+def _apply(weights: Singles, sample: Singles, product: Singles) -> None:
     for frequency in range(0, N_FREQUENCIES, LANES):
         real, imaginary = splat(0.0), splat(0.0)
         for index in range(frequency, sample.size, _AREA):
@@ -93,7 +101,7 @@ def _apply(weights: Floats, sample: Floats, product: Floats) -> None:
 
 
 @jit
-def _absorb(spectra: _Spectra, sample: Floats, rate: float) -> None:
+def _absorb(spectra: _Spectra, sample: Singles, rate: float) -> None:
     """Move the running mean and variance towards a sample."""
     mean, variance = spectra.mean, spectra.variance
     for channel in range(N_CHANNELS):
@@ -110,7 +118,7 @@ def _absorb(spectra: _Spectra, sample: Floats, rate: float) -> None:
 
 
 @jit
-def _fit(spectra: _Spectra, out: Floats) -> None:
+def _fit(spectra: _Spectra, out: Singles) -> None:
     """Find the filter g that fits best while staying near p = weights - excess; write g + excess.
 
     At each frequency, g minimises |mean·g - wanted|² + variance·|g|² + stiffness·|g - p|².

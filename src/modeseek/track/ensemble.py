@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from modeseek.runtime.vector import Singles, aligned_zeros
 from modeseek.track.backprojection import climb_scores
 from modeseek.track.features import BRIGHTNESS, CELLS, N_CHANNELS, PIXELS, Describer
-from modeseek.track.frame import Floats, Frame, aligned_zeros, grid_pattern
+from modeseek.track.frame import Frame, grid_pattern
 from modeseek.track.pose import Pose
 
 _ZOOM = 2.5  # The search region's size, in targets.
@@ -30,7 +31,7 @@ class Ensemble:
 
     def __init__(self, frame: Frame, pose: Pose) -> None:
         self._describer = Describer()
-        self._cells = aligned_zeros(_N_FEATURES, CELLS, CELLS)
+        self._cells = aligned_zeros((_N_FEATURES, CELLS, CELLS))
         self._cells[-1] = 1
         self._samples = self._cells.reshape(_N_FEATURES, -1)
         # The box's corners count for neither side.
@@ -45,7 +46,7 @@ class Ensemble:
         self._founders_says = _FOUNDERS_SAY * self._says[:_N_FOUNDERS]
         self._n_seen = 0
 
-    def score_pixels(self, frame: Frame, region: Pose) -> Floats:
+    def score_pixels(self, frame: Frame, region: Pose) -> Singles:
         return np.maximum(self._poll(frame, region), 0).reshape(CELLS, CELLS)
 
     def locate(self, frame: Frame, pose: Pose) -> tuple[Pose, float]:
@@ -69,17 +70,17 @@ class Ensemble:
         self._describer.describe(frame, region, grid_pattern(PIXELS), cells[:N_CHANNELS])
         np.multiply(4 * cells[_FACTORS[0]], cells[_FACTORS[1]], out=cells[N_CHANNELS:-1])
 
-    def _poll(self, frame: Frame, region: Pose) -> Floats:
+    def _poll(self, frame: Frame, region: Pose) -> Singles:
         """Return the weighted vote on each cell of a region."""
         self._describe(frame, region)
         votes = self._says @ self._vote(self._classifiers)
         return votes + self._founders_says @ self._vote(self._founders)
 
-    def _vote(self, classifiers: Floats) -> Floats:
+    def _vote(self, classifiers: Singles) -> Singles:
         """Return votes from -1 to 1. They soften near a boundary, so a change is seen coming."""
         return np.clip(2 * classifiers @ self._samples, -1, 1)
 
-    def _boost(self, old: list[Floats], weights: Floats) -> tuple[Floats, Floats]:
+    def _boost(self, old: list[Singles], weights: Singles) -> tuple[Singles, Singles]:
         """Run AdaBoost over all but the worst of the `old` classifiers, then train new ones.
 
         Return the classifiers, and the say of each.

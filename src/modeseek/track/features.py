@@ -6,7 +6,9 @@ from modeseek.runtime.gather import load_dealt
 from modeseek.runtime.jit import jit
 from modeseek.runtime.vector import (
     LANES,
+    Singles,
     Vector,
+    aligned_zeros,
     load,
     maximum,
     minimum,
@@ -16,7 +18,7 @@ from modeseek.runtime.vector import (
     store,
     total,
 )
-from modeseek.track.frame import Floats, Frame, aligned_zeros, sample_colors
+from modeseek.track.frame import Frame, sample_colors
 from modeseek.track.pose import Pose
 
 CELLS = 32
@@ -43,11 +45,11 @@ class Describer:
     """Turns regions into features. It owns the scratch space, which the next call reuses."""
 
     def __init__(self) -> None:
-        self._colors = aligned_zeros(3, PIXELS, PIXELS)
-        self._gradients = aligned_zeros(3, PIXELS, PIXELS)
-        self._lines = aligned_zeros(N_CHANNELS, _LINE)
+        self._colors = aligned_zeros((3, PIXELS, PIXELS))
+        self._gradients = aligned_zeros((3, PIXELS, PIXELS))
+        self._lines = aligned_zeros((N_CHANNELS, _LINE))
 
-    def describe(self, frame: Frame, region: Pose, pattern: Floats, features: Floats) -> None:
+    def describe(self, frame: Frame, region: Pose, pattern: Singles, features: Singles) -> None:
         """Fill `features`, of shape (N_CHANNELS, CELLS, CELLS), from a region."""
         sample_colors(frame, region, pattern, self._colors)
         _differentiate(self._colors, self._gradients)
@@ -56,7 +58,7 @@ class Describer:
 
 
 @jit
-def _differentiate(colors: Floats, gradients: Floats) -> None:
+def _differentiate(colors: Singles, gradients: Singles) -> None:
     """Write the x, y and length of the gradient in whichever channel changes most.
 
     Rows run on into one another, which touches only the outermost cells. The first and last rows
@@ -82,7 +84,7 @@ def _tap_row(cell_row: int, tap: int) -> int:
 
 
 @jit
-def _pool(colors: Floats, gradients: Floats, lines: Floats, features: Floats) -> None:
+def _pool(colors: Singles, gradients: Singles, lines: Singles, features: Singles) -> None:
     """Average the votes for each direction, and the colours, under a tent two cells wide."""
     for row in range(CELLS):
         for column in range(0, PIXELS, LANES):
@@ -124,7 +126,7 @@ def _saturate(value: Vector, half_way: float) -> Vector:
 
 
 @jit
-def _normalize(features: Floats, energy: Floats) -> None:
+def _normalize(features: Singles, energy: Singles) -> None:
     """Measure edges against those nearby, so that lighting matters little. `energy` is scratch."""
     margin = 2 * CELLS
     for index in range(0, margin, LANES):
@@ -160,7 +162,7 @@ def _normalize(features: Floats, energy: Floats) -> None:
 
 
 @jit
-def center(features: Floats) -> None:
+def center(features: Singles) -> None:
     """Take each channel's mean off it."""
     for start in range(0, features.size, _CELL_AREA):
         sums = splat(0.0)

@@ -14,11 +14,11 @@ from typing import TypeAlias
 import numpy as np
 
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, load, splat, store
+from modeseek.runtime.vector import LANES, Singles, aligned_copy, load, splat, store
 from modeseek.track.features import CELLS
-from modeseek.track.frame import Floats, aligned_copy, centered_steps
+from modeseek.track.frame import centered_steps
 
-Pair: TypeAlias = tuple[Floats, Floats]
+Pair: TypeAlias = tuple[Singles, Singles]
 """A matrix for the vertical axis, and the transpose of one for the horizontal."""
 
 N_WAVES = CELLS // 2
@@ -52,7 +52,7 @@ def gaussian_spectrum(spread: float, n_cells: int = CELLS) -> np.ndarray:
 
 
 @jit
-def fill_analysis(matrix: Floats, center: float, tapered: bool, transposed: bool) -> None:
+def fill_analysis(matrix: Singles, center: float, tapered: bool, transposed: bool) -> None:
     """Write the matrix that takes a spectrum, about an origin `center` cells from the middle."""
     n_cells, n_waves = len(matrix), len(matrix) // 2
     for cell in range(n_cells):
@@ -70,7 +70,7 @@ def fill_analysis(matrix: Floats, center: float, tapered: bool, transposed: bool
 
 
 @jit
-def multiply(a: Floats, b: Floats, product: Floats) -> None:
+def multiply(a: Singles, b: Singles, product: Singles) -> None:
     """Multiply matrices, in whole blocks: of 4 by 8 values of `a`, and 8 by 2 vectors of `b`."""
     (n_rows, n_columns), n_inner = product.shape, len(b)
     for row in range(0, n_rows, 4):
@@ -91,7 +91,9 @@ def multiply(a: Floats, b: Floats, product: Floats) -> None:
 
 
 @jit
-def sandwich(left: Floats, planes: Floats, right: Floats, scratch: Floats, out: Floats) -> None:
+def sandwich(
+    left: Singles, planes: Singles, right: Singles, scratch: Singles, out: Singles
+) -> None:
     """Write ``left @ planes @ right`` to `out`. Each ``left @ plane`` passes through `scratch`."""
     for index in range(len(planes)):
         multiply(left, planes[index], scratch)
@@ -99,7 +101,7 @@ def sandwich(left: Floats, planes: Floats, right: Floats, scratch: Floats, out: 
 
 
 @jit
-def _recombine(planes: Floats, sign: float, gain: float) -> None:
+def _recombine(planes: Singles, sign: float, gain: float) -> None:
     """Turn products of sines and cosines into complex waves (`sign` 1), or back (`sign` -1)."""
     for plane in range(0, planes.size, CELLS * CELLS):
         for row in range(plane, plane + N_FREQUENCIES, CELLS):
@@ -117,13 +119,13 @@ def _recombine(planes: Floats, sign: float, gain: float) -> None:
                 store(planes, lower + N_WAVES, d)
 
 
-def forward(analysis: Pair, planes: Floats, scratch: Floats, spectra: Floats) -> None:
+def forward(analysis: Pair, planes: Singles, scratch: Singles, spectra: Singles) -> None:
     """Write the spectra of planes, which may be the same array."""
     sandwich(analysis[0], planes, analysis[1], scratch, spectra)
     _recombine(spectra, 1.0, 1.0)
 
 
-def inverse(synthesis: Pair, spectra: Floats, scratch: Floats, planes: Floats) -> None:
+def inverse(synthesis: Pair, spectra: Singles, scratch: Singles, planes: Singles) -> None:
     """Write the planes that have these spectra, which are used up."""
     _recombine(spectra, -1.0, 0.5)
     sandwich(synthesis[0], spectra, synthesis[1], scratch, planes)

@@ -14,10 +14,19 @@ from numpy.typing import NDArray
 
 from modeseek.runtime.gather import gather_pixels
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, Vector, floor, load, maximum, minimum, store
+from modeseek.runtime.vector import (
+    LANES,
+    Singles,
+    Vector,
+    aligned_copy,
+    floor,
+    load,
+    maximum,
+    minimum,
+    store,
+)
 from modeseek.track.pose import Pose
 
-Floats: TypeAlias = NDArray[np.float32]
 Bytes: TypeAlias = NDArray[np.uint8]
 Plane: TypeAlias = tuple[Bytes, int, int, int]
 """Flat bytes, the index of the top left pixel, and the strides of columns and rows."""
@@ -37,7 +46,7 @@ class Frame(NamedTuple):
     pixels: Plane
     chroma: tuple[Plane, Plane]
     subsampled: bool
-    mix: Floats
+    mix: Singles
     width: int
     height: int
 
@@ -55,7 +64,7 @@ def view_array(array: Bytes) -> Frame:
     return Frame(plane, (plane, plane), False, mix, width, height)
 
 
-def view_yuv420(luma: Bytes, blue: Bytes, red: Bytes, mix: Floats) -> Frame:
+def view_yuv420(luma: Bytes, blue: Bytes, red: Bytes, mix: Singles) -> Frame:
     """View the planes that a video decoder gives, with the matrix that turns them into RGB."""
     height, width = luma.shape
     return Frame(_plane(luma), (_plane(blue), _plane(red)), True, mix, width, height)
@@ -97,28 +106,13 @@ def byte_converter(first: np.ndarray) -> Callable[[np.ndarray], Bytes]:
     return convert
 
 
-def aligned_zeros(*shape: int) -> Floats:
-    """Return float32 zeros that start on a cache line, which makes vector loads twice as fast."""
-    size = math.prod(shape)
-    block = np.zeros(size + 16, np.float32)
-    start = -block.ctypes.data % 64 // 4
-    return block[start : start + size].reshape(shape)
-
-
-def aligned_copy(array: np.ndarray) -> Floats:
-    """Return a float32 copy that starts on a cache line."""
-    copy = aligned_zeros(*array.shape)
-    copy[:] = array
-    return copy
-
-
 def centered_steps(count: int) -> NDArray[np.float64]:
     """Return the middles of `count` equal parts of the span from -1/2 to 1/2."""
     return (np.arange(count) + 0.5) / count - 0.5
 
 
 @functools.cache
-def grid_pattern(side: int) -> Floats:
+def grid_pattern(side: int) -> Singles:
     """Return the places of a square grid, as shares of a region's size from its centre."""
     return aligned_copy(np.array(np.meshgrid(centered_steps(side), centered_steps(side))))
 
@@ -131,7 +125,7 @@ def region_axes(region: Pose) -> tuple[float, float, float, float]:
 
 
 @jit(inline=True)
-def place(region: Pose, axes: Any, pattern: Floats, index: int) -> tuple[Vector, Vector]:
+def place(region: Pose, axes: Any, pattern: Singles, index: int) -> tuple[Vector, Vector]:
     """Return the x and y in the frame of a vector of samples."""
     across, down = load(pattern, index), load(pattern, pattern.size // 2 + index)
     x = across * axes[0] + (down * axes[2] + region.x)
@@ -164,7 +158,7 @@ def _blend(p: Any, q: Any, share: Vector) -> Any:
 
 
 @jit
-def sample_colors(frame: Frame, region: Pose, pattern: Floats, colors: Floats) -> None:
+def sample_colors(frame: Frame, region: Pose, pattern: Singles, colors: Singles) -> None:
     """Fill three planes with the colours at a pattern's places. The frame's edge is extended.
 
     Each sample blends four pixels. They are neighbours unless the samples lie far apart, when they

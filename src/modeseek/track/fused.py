@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from modeseek.runtime.vector import Singles, aligned_copy, aligned_zeros
 from modeseek.track import fourier
 from modeseek.track.color import ColorModel
 from modeseek.track.correlation import RESPONSE_SIDE, CorrelationFilter
 from modeseek.track.features import CELLS, PIXELS, Describer, center
-from modeseek.track.frame import Floats, Frame, aligned_copy, aligned_zeros, grid_pattern
+from modeseek.track.frame import Frame, grid_pattern
 from modeseek.track.ladder import Ladder
 from modeseek.track.pose import Pose
 from modeseek.track.window import find_mode, moving_mean
@@ -48,8 +49,8 @@ class Fused:
         self._mean_down, self._mean_across = (
             aligned_copy(moving_mean(RESPONSE_SIDE, share)) for share in (down, across)
         )
-        self._color_map = aligned_zeros(1, RESPONSE_SIDE, RESPONSE_SIDE)
-        self._confidence = aligned_zeros(RESPONSE_SIDE, RESPONSE_SIDE)
+        self._color_map = aligned_zeros((1, RESPONSE_SIDE, RESPONSE_SIDE))
+        self._confidence = aligned_zeros((RESPONSE_SIDE, RESPONSE_SIDE))
         self._nearness = np.exp(-0.5 * (np.hypot(*grid_pattern(RESPONSE_SIDE)) / _REACH) ** 2)
 
         region = pose.scaled(*self._zoom)
@@ -60,7 +61,7 @@ class Fused:
         self._shift = 0.0, 0.0
         self._is_sizing = True
 
-    def score_pixels(self, frame: Frame, region: Pose) -> Floats:
+    def score_pixels(self, frame: Frame, region: Pose) -> Singles:
         return self._colors.score(frame, region)
 
     def locate(self, frame: Frame, pose: Pose) -> tuple[Pose, float]:

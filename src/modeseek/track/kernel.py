@@ -14,6 +14,8 @@ from modeseek.runtime.gather import gather
 from modeseek.runtime.jit import jit
 from modeseek.runtime.vector import (
     LANES,
+    Singles,
+    aligned_zeros,
     lane_numbers,
     load,
     maximum,
@@ -24,7 +26,7 @@ from modeseek.runtime.vector import (
     total,
 )
 from modeseek.track.color import N_BINS, SURROUND, TARGET, ColorModel
-from modeseek.track.frame import Floats, Frame, aligned_zeros
+from modeseek.track.frame import Frame
 from modeseek.track.pose import Pose
 
 _SIDE = 64  # Of the search region, in samples,
@@ -46,13 +48,13 @@ class Kernel:
     def __init__(self, frame: Frame, pose: Pose) -> None:
         self._colors = ColorModel(_SIDE, 1 / _ZOOM, 1 / _ZOOM)
         # The roots of the model's and the surround's histograms, and space for a candidate's.
-        self._histograms = tuple(aligned_zeros(3, N_BINS))
+        self._histograms = tuple(aligned_zeros((3, N_BINS)))
         self._take_in(frame, pose, 1.0)
         self._first_width, self._first_spread = pose.width, 0.0
         self._center = _SIDE / 2, _SIDE / 2
         self.adapt(frame, pose)
 
-    def score_pixels(self, frame: Frame, region: Pose) -> Floats:
+    def score_pixels(self, frame: Frame, region: Pose) -> Singles:
         return self._colors.score(frame, region)
 
     def locate(self, frame: Frame, pose: Pose) -> tuple[Pose, float]:
@@ -85,7 +87,7 @@ class Kernel:
 
 @jit
 def _climb(
-    bins: Floats, histograms: tuple[Floats, ...], rule: Stopping
+    bins: Singles, histograms: tuple[Singles, ...], rule: Stopping
 ) -> tuple[float, float, float]:
     """Climb from the middle of a patch. Return x, y and the Bhattacharyya coefficient."""
     x = y = len(bins) / 2
@@ -100,7 +102,7 @@ def _climb(
 
 @jit
 def _step(
-    bins: Floats, histograms: tuple[Floats, ...], x: float, y: float, radius: float
+    bins: Singles, histograms: tuple[Singles, ...], x: float, y: float, radius: float
 ) -> tuple[float, float, float, float]:
     """Weigh the samples in a circle against the model.
 

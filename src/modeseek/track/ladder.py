@@ -10,17 +10,20 @@ import math
 import numpy as np
 
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, load, select, splat, store, total
-from modeseek.track import fourier
-from modeseek.track.features import CELLS, N_CHANNELS, N_DIRECTIONS, PIXELS, Describer, center
-from modeseek.track.frame import (
-    Floats,
-    Frame,
+from modeseek.runtime.vector import (
+    LANES,
+    Singles,
     aligned_copy,
     aligned_zeros,
-    centered_steps,
-    grid_pattern,
+    load,
+    select,
+    splat,
+    store,
+    total,
 )
+from modeseek.track import fourier
+from modeseek.track.features import CELLS, N_CHANNELS, N_DIRECTIONS, PIXELS, Describer, center
+from modeseek.track.frame import Frame, centered_steps, grid_pattern
 from modeseek.track.pose import Pose
 from modeseek.track.window import find_mode
 
@@ -36,7 +39,7 @@ _LEAST_SHIFT = 0.15  # In rungs. Following less would let the size creep on a st
 
 
 @functools.cache
-def _pattern() -> Floats:
+def _pattern() -> Singles:
     sizes = _ZOOM * np.exp(_STEP * _N_RUNGS * centered_steps(_N_RUNGS))
     tile = grid_pattern(PIXELS // _TILES)
     return aligned_copy(
@@ -59,11 +62,11 @@ class Ladder:
 
     def __init__(self, describer: Describer, frame: Frame, pose: Pose) -> None:
         self._describer = describer
-        self._features = aligned_zeros(N_CHANNELS, CELLS, CELLS)
-        self._rungs, self._spectra, self._mean = (aligned_zeros(*_picks().shape) for _ in range(3))
+        self._features = aligned_zeros((N_CHANNELS, CELLS, CELLS))
+        self._rungs, self._spectra, self._mean = (aligned_zeros(_picks().shape) for _ in range(3))
         self._energy = np.zeros(_N_WAVES, np.float32)
-        self._analysis = aligned_zeros(_N_RUNGS, _N_RUNGS)
-        self._response = aligned_zeros(1, _RESPONSE_LENGTH)
+        self._analysis = aligned_zeros((_N_RUNGS, _N_RUNGS))
+        self._response = aligned_zeros((1, _RESPONSE_LENGTH))
         wanted = np.tile(fourier.gaussian_spectrum(_SPREAD, _N_RUNGS), 2)
         self._synthesis = (fourier.synthesis(_RESPONSE_LENGTH, _N_RUNGS) * wanted).astype(
             np.float32
@@ -97,7 +100,9 @@ class Ladder:
 
 
 @jit
-def _respond(mean: Floats, energy: Floats, sample: Floats, synthesis: Floats, out: Floats) -> None:
+def _respond(
+    mean: Singles, energy: Singles, sample: Singles, synthesis: Singles, out: Singles
+) -> None:
     length, half = mean.shape[1], mean.size // 2
     for index in range(_RESPONSE_LENGTH):
         out[0, index] = 0
@@ -114,7 +119,7 @@ def _respond(mean: Floats, energy: Floats, sample: Floats, synthesis: Floats, ou
 
 
 @jit
-def _absorb(mean: Floats, energy: Floats, sample: Floats, rate: float) -> None:
+def _absorb(mean: Singles, energy: Singles, sample: Singles, rate: float) -> None:
     length = mean.shape[1]
     for wave in range(_N_WAVES):
         squares = splat(0.0)

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from modeseek.core.stopping import Stopping
-from modeseek.runtime.vector import LANES
-from modeseek.track.frame import Floats
+from modeseek.runtime.vector import LANES, Singles
 from modeseek.track.pose import Pose
 from modeseek.track.window import climb, measure
 
@@ -53,7 +52,7 @@ def fit_ellipse(weights: np.ndarray, peak: float, pose: Pose) -> tuple[Pose, flo
     return climb_map(weights, peak, pose)
 
 
-def _crop(weights: np.ndarray, peak: float, region: Pose) -> tuple[Floats, Floats, int, int]:
+def _crop(weights: np.ndarray, peak: float, region: Pose) -> tuple[Singles, Singles, int, int]:
     """Copy a region for `measure`. Return that, the same without padding, and its corner."""
     x, y, width, height = region.box()
     left, top = max(math.floor(x), 0), max(math.floor(y), 0)

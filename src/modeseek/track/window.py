@@ -11,8 +11,16 @@ import numpy as np
 
 from modeseek.core.stopping import Stopping, at_rest
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, lane_numbers, load, maximum, minimum, splat, total
-from modeseek.track.frame import Floats
+from modeseek.runtime.vector import (
+    LANES,
+    Singles,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    splat,
+    total,
+)
 
 _TO_A_MODE = Stopping(tol=0.005, max_iter=20)
 _CROWN = 0.6  # A mode is the middle of what rises above this share of its height.
@@ -20,7 +28,7 @@ _CROWN = 0.6  # A mode is the middle of what rises above this share of its heigh
 
 @jit
 def measure(
-    weights: Floats, x: float, y: float, width: float, height: float, level: float
+    weights: Singles, x: float, y: float, width: float, height: float, level: float
 ) -> tuple[float, float, float, float, float, float]:
     """Measure whatever rises above `level` in a window centred on (x, y).
 
@@ -57,7 +65,7 @@ def measure(
 
 @jit
 def climb(
-    weights: Floats, x: float, y: float, width: float, height: float, level: float, rule: Stopping
+    weights: Singles, x: float, y: float, width: float, height: float, level: float, rule: Stopping
 ) -> tuple[float, float, float]:
     """Move a window to the centroid of what it covers until it rests. Return x, y and the mass."""
     mass = 0.0
@@ -70,7 +78,7 @@ def climb(
     return x, y, mass
 
 
-def find_mode(weights: Floats, window: float) -> tuple[float, float, int]:
+def find_mode(weights: Singles, window: float) -> tuple[float, float, int]:
     """Climb a map's highest hill with a square window.
 
     Return the mode, in shares of the map's size from its centre, and the flat index of the highest
@@ -87,7 +95,7 @@ def find_mode(weights: Floats, window: float) -> tuple[float, float, int]:
 
 
 @functools.lru_cache(maxsize=32)
-def moving_mean(side: int, share: float) -> Floats:
+def moving_mean(side: int, share: float) -> Singles:
     """Return the symmetric matrix that averages `side` values over a window of a share of them."""
     places, width = np.arange(side, dtype=np.float32), max(share * side, 1.0)
     return np.clip(width / 2 + 0.5 - abs(places[:, None] - places), 0, 1) / width

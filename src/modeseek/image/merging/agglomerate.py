@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from modeseek.image.merging.costs import N_TERMS, beyond_photographs, write_terms
 from modeseek.image.merging.describe import AREA, BLEND, PERIMETER, SIZE, Description
-from modeseek.image.merging.fields import Floats
 from modeseek.runtime.jit import jit
 from modeseek.runtime.lanes import first_lane
-from modeseek.runtime.vector import LANES, bits, load, minimum, splat, sqrt, store
+from modeseek.runtime.vector import LANES, Singles, bits, load, minimum, splat, sqrt, store
 
 FORCED = -1000.0
 """Added to the cost of joining a region that is below the minimum size."""
@@ -27,11 +26,11 @@ class Merging(NamedTuple):
     """
 
     description: Description
-    roots: Floats
-    firsts: Floats
-    seconds: Floats
-    terms: Floats
-    costs: Floats
+    roots: Singles
+    firsts: Singles
+    seconds: Singles
+    terms: Singles
+    costs: Singles
 
 
 def start_merging(description: Description) -> Merging:
@@ -108,7 +107,7 @@ def _price(merging: Merging, weights: NDArray[np.float64], min_size: int, border
 
 
 @jit(inline=True)
-def _cheapest(costs: Floats, lanes: Floats) -> int:
+def _cheapest(costs: Singles, lanes: Singles) -> int:
     """Return the first border of least cost, or -1 if none is left."""
     lows = splat(np.inf)
     for at in range(0, len(costs), LANES):

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modeseek.image.merging.fields import Floats
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, load, splat, store
+from modeseek.runtime.vector import LANES, Singles, load, splat, store
 
 # A face lies between a cell and the next along an axis. Its sign says which region comes first.
 BORDER, Z, Y, X, AXIS, SIGN = range(6)
@@ -31,14 +30,14 @@ class Borders(NamedTuple):
     straightness: NDArray[np.float64]
     open_areas: NDArray[np.float64]
 
-    def across(self, field: Floats, halvings: int = 0) -> NDArray[np.float64]:
+    def across(self, field: Singles, halvings: int = 0) -> NDArray[np.float64]:
         """Return a map's mean slope across each border, as a length over its channels (last)."""
         sums = np.zeros((len(self.areas), *(field.shape[3:] or (1,))), np.float32)
         weights = (_face_areas(self.steps) / self.steps / 2**halvings).astype(np.float32)
         _flux(self.faces, field.reshape(*field.shape[:3], -1), halvings, weights, sums)
         return np.sqrt(np.einsum("ij,ij->i", sums, sums)) / self.areas
 
-    def along(self, plane: Floats) -> NDArray[np.float64]:
+    def along(self, plane: Singles) -> NDArray[np.float64]:
         """Return a map's mean over the cells on both sides of each border."""
         sums = np.zeros((len(self.areas), 2))
         _sum_sides(self.faces, plane, sums)
@@ -113,7 +112,7 @@ def _label_at(labels: NDArray[np.int32], z: int, y: int, x: int) -> int:
 
 @jit
 def _flux(
-    faces: NDArray[np.int32], field: Floats, halvings: int, weights: Floats, sums: Floats
+    faces: NDArray[np.int32], field: Singles, halvings: int, weights: Singles, sums: Singles
 ) -> None:
     depth, height, width, n_channels = field.shape
     cells, totals = field.reshape(-1), sums.reshape(-1)
@@ -143,7 +142,7 @@ def _straddle(position: int, crossing: bool, halvings: int, n: int) -> tuple[int
 
 
 @jit
-def _sum_sides(faces: NDArray[np.int32], plane: Floats, sums: NDArray[np.float64]) -> None:
+def _sum_sides(faces: NDArray[np.int32], plane: Singles, sums: NDArray[np.float64]) -> None:
     for face in range(len(faces)):
         z, y, x, axis = faces[face, Z], faces[face, Y], faces[face, X], faces[face, AXIS]
         both = plane[z, y, x] + plane[z + (axis == 0), y + (axis == 1), x + (axis == 2)]
@@ -169,7 +168,7 @@ def separation(
 
 
 @jit
-def _diffuse(pairs: NDArray[np.int32], pulls: Floats, values: Floats, changes: Floats) -> None:
+def _diffuse(pairs: NDArray[np.int32], pulls: Singles, values: Singles, changes: Singles) -> None:
     for _ in range(_N_STEPS):
         for pair in range(len(pairs)):
             for at in range(0, _N_WALKERS, LANES):

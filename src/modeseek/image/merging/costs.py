@@ -25,10 +25,9 @@ from modeseek.image.merging.describe import (
     STRENGTH,
     Description,
 )
-from modeseek.image.merging.fields import Floats
 from modeseek.image.merging.palettes import N_BINS
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, load, splat, total
+from modeseek.runtime.vector import LANES, Singles, load, splat, total
 
 TERMS = (
     "constant",
@@ -58,7 +57,7 @@ _CLEAR = 10.0
 
 @jit(inline=True)
 def write_terms(
-    description: Description, roots: Floats, border: int, a: int, b: int, terms: Floats
+    description: Description, roots: Singles, border: int, a: int, b: int, terms: Singles
 ) -> None:
     """Write the `TERMS` of a border. `roots` has the square roots of the histograms' shares."""
     regions, borders = description.regions, description.borders
@@ -93,7 +92,7 @@ def _log(x: float) -> float:
 
 
 @jit(inline=True)
-def _overlap(roots: Floats, a: int, b: int, palette: int) -> float:
+def _overlap(roots: Singles, a: int, b: int, palette: int) -> float:
     """Return the Bhattacharyya coefficient of two regions' histograms."""
     first, second = (a * roots.shape[1] + palette) * N_BINS, (b * roots.shape[1] + palette) * N_BINS
     products = splat(0)

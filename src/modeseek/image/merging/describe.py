@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats
 from modeseek.image.merging.borders import Borders, separation, trace_borders
-from modeseek.image.merging.fields import HALF, Fields, Floats, blur
+from modeseek.image.merging.fields import HALF, Fields, blur
 from modeseek.image.merging.palettes import appearance, count_bins, material, with_companions
 from modeseek.image.merging.sketch import STANDARD_AREA
 from modeseek.image.regions import Regions
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
-
-Doubles = NDArray[np.float64]
+from modeseek.runtime.vector import Singles
 
 # A few pixels are never a large region, however much of a tiny image they fill.
 _LEAST_SIDE = 100.0
@@ -45,18 +45,18 @@ class Scene(NamedTuple):
     """What is known of each cell of the sketch. `filtered` is in range bandwidths."""
 
     fields: Fields
-    filtered: Floats
-    steps: Doubles
+    filtered: Singles
+    steps: Floats
 
 
 class Evidence(NamedTuple):
     """A description as far as it goes without any fitted constant."""
 
     pairs: NDArray[np.int32]
-    areas: Doubles
-    cues: Doubles
-    regions: Doubles
-    histograms: Floats
+    areas: Floats
+    cues: Floats
+    regions: Floats
+    histograms: Singles
     grain: float
     n_dims: int
 
@@ -69,9 +69,9 @@ class Description(NamedTuple):
     """
 
     pairs: NDArray[np.int32]
-    borders: Doubles
-    regions: Doubles
-    histograms: Floats
+    borders: Floats
+    regions: Floats
+    histograms: Singles
     noise: float
     grain: float
     caution: float
@@ -88,19 +88,19 @@ def gather_evidence(
     pairs = np.stack(np.divmod(keys, n_regions), axis=1).astype(np.int32)
     borders = trace_borders(labels, pairs, n_regions, steps)
     coarse = np.ascontiguousarray(labels[HALF])
-    cues: dict[str, Doubles] = {"straightness": borders.straightness}
+    cues: dict[str, Floats] = {"straightness": borders.straightness}
 
-    def histogram_step(blocks: Floats, sigma: float) -> Doubles:
+    def histogram_step(blocks: Singles, sigma: float) -> Floats:
         shares = blur(blocks, sigma / 4 / steps)
         return borders.across(np.sqrt(shares, out=shares), 2)
 
-    def by_appearance() -> Floats:
+    def by_appearance() -> Singles:
         counts = count_bins(appearance(fields), coarse, n_regions, 4.0, 0.2)
         for reach, sigma in ("near", 3), ("middle", 7), ("far", 14):
             cues[f"appearance step, {reach}"] = histogram_step(counts.blocks, sigma)
         return counts.regions
 
-    def by_texture() -> Floats:
+    def by_texture() -> Singles:
         channels = np.moveaxis(fields.fine_texture, 0, -1)
         cues["texture step"] = borders.across(blur(channels, 2.5 / steps), 1)
         cues["sharp step"] = borders.across(fields.lightness)
@@ -108,12 +108,12 @@ def gather_evidence(
         cues["salience"] = borders.along(fields.salience)
         return count_bins(fields.texture, coarse, n_regions, 4.0, 0.1).regions
 
-    def by_material() -> Floats:
+    def by_material() -> Singles:
         counts = count_bins(material(fields), coarse, n_regions, 8.0, 0.3)
         cues["material step"] = histogram_step(counts.blocks, 6)
         return with_companions(counts)
 
-    tasks: list[Callable[[], Floats]] = [by_appearance, by_texture, by_material]
+    tasks: list[Callable[[], Singles]] = [by_appearance, by_texture, by_material]
     histograms = np.stack(pool.map(lambda task, _: tasks[task](), len(tasks), 1), axis=1) + 1e-4
     histograms *= (parts.sizes[:, None] / histograms.sum(axis=2)).astype(np.float32)[..., None]
     return Evidence(
@@ -127,13 +127,13 @@ def gather_evidence(
     )
 
 
-def border_terms(evidence: Evidence) -> Doubles:
+def border_terms(evidence: Evidence) -> Floats:
     """Return what the fitted border weights multiply: 1, then the cues' logarithms."""
     logs = np.log(evidence.cues + list(BORDER_CUES.values()))
     return np.column_stack([np.ones(len(logs)), logs])
 
 
-def describe(evidence: Evidence, border_weights: Doubles, caution: float = 0.0) -> Description:
+def describe(evidence: Evidence, border_weights: Floats, caution: float = 0.0) -> Description:
     """Weigh the cues into each border's strength: the log odds that people would draw it."""
     pairs, areas, regions = evidence.pairs, evidence.areas, evidence.regions
     n_pixels, size_power = regions[:, SIZE].sum(), 2 / evidence.n_dims
@@ -161,7 +161,7 @@ def describe(evidence: Evidence, border_weights: Doubles, caution: float = 0.0) 
     )
 
 
-def _grain(filtered: Floats) -> float:
+def _grain(filtered: Singles) -> float:
     """Estimate the variance of noise from the median step along the longest axis."""
     steps = np.diff(filtered, axis=1 + int(np.argmax(filtered.shape[1:])))
     squares = np.square(steps).sum(axis=0).ravel()[:: 1 + steps[0].size // 4000]
@@ -175,7 +175,7 @@ def _sum_regions(
     parts: Regions,
     pairs: NDArray[np.int32],
     borders: Borders,
-) -> Doubles:
+) -> Floats:
     n_regions = len(parts.sizes)
     regions = np.zeros((n_regions, INNER_VALUES + len(scene.filtered)))
     _sum_cells(labels, scene.fields.colors, scene.filtered, regions)
@@ -204,7 +204,7 @@ def _sum_regions(
 
 @jit
 def _sum_cells(
-    labels: NDArray[np.int32], colors: Floats, filtered: Floats, regions: Doubles
+    labels: NDArray[np.int32], colors: Singles, filtered: Singles, regions: Floats
 ) -> None:
     """Add up every second cell's colour, and its filtered value if no border touches it."""
     depth, height, width = labels.shape

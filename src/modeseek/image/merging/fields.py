@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, lane_numbers, load, select, store
-
-Floats = NDArray[np.float32]
+from modeseek.runtime.vector import LANES, Singles, lane_numbers, load, select, store
 
 HALF = (Ellipsis, slice(None, None, 2), slice(None, None, 2), slice(None, None, 2))
 """Every second cell along each axis."""
@@ -18,16 +16,16 @@ HALF = (Ellipsis, slice(None, None, 2), slice(None, None, 2), slice(None, None, 
 class Fields(NamedTuple):
     """Planes of the sketch's shape, and stacks of planes at half of it."""
 
-    lightness: Floats
-    soft_lightness: Floats
-    salience: Floats  # The gradient as a multiple of that around it: low inside a texture.
-    colors: Floats
-    soft_colors: Floats
-    fine_texture: Floats  # Log energies of small filters, pooled over two ranges.
-    texture: Floats
+    lightness: Singles
+    soft_lightness: Singles
+    salience: Singles  # The gradient as a multiple of that around it: low inside a texture.
+    colors: Singles
+    soft_colors: Singles
+    fine_texture: Singles  # Log energies of small filters, pooled over two ranges.
+    texture: Singles
 
 
-def measure_fields(sketch: Floats, steps: NDArray[np.float64]) -> Fields:
+def measure_fields(sketch: Singles, steps: NDArray[np.float64]) -> Fields:
     """Filter the sketch."""
     lightness = sketch[0]
     soft = [blur(plane, (1.2 if band else 0.8) / steps) for band, plane in enumerate(sketch)]
@@ -56,7 +54,7 @@ def measure_fields(sketch: Floats, steps: NDArray[np.float64]) -> Fields:
     )
 
 
-def _log_energies(energies: list[Floats], floor: float, stress: float) -> Floats:
+def _log_energies(energies: list[Singles], floor: float, stress: float) -> Singles:
     """Take logarithms, and `stress` how the filters differ over how strong they all are."""
     logs = np.log(np.stack(energies) + floor)
     return stress * logs - (stress - 1) * logs.mean(axis=0)
@@ -65,7 +63,7 @@ def _log_energies(energies: list[Floats], floor: float, stress: float) -> Floats
 class _Neighbors:
     """Differences between cells `lag` apart, with the border repeated."""
 
-    def __init__(self, plane: Floats, steps: NDArray[np.float64], lag: int) -> None:
+    def __init__(self, plane: Singles, steps: NDArray[np.float64], lag: int) -> None:
         self.plane, self.steps, self.lag = plane, steps, lag
         self.margins = [lag * (n > 1) for n in plane.shape]
         self.padded = np.pad(plane, [(margin, margin) for margin in self.margins], "edge")
@@ -74,16 +72,16 @@ class _Neighbors:
         ]
         self.diagonals = [self.axes[-1] + sign * self.axes[-2] for sign in (1, -1) if self.axes[1:]]
 
-    def _moved(self, offset: NDArray[np.int64]) -> Floats:
+    def _moved(self, offset: NDArray[np.int64]) -> Singles:
         starts = self.margins + self.lag * offset
         return self.padded[*map(slice, starts, starts + self.plane.shape)]
 
-    def slope(self, offset: NDArray[np.int64], gain: float = 1.0) -> Floats:
+    def slope(self, offset: NDArray[np.int64], gain: float = 1.0) -> Singles:
         difference = self._moved(offset) - self._moved(-offset)
         difference *= gain / math.hypot(*(offset * self.steps))
         return difference
 
-    def spot(self) -> Floats:
+    def spot(self) -> Singles:
         difference = self.plane * (2 * len(self.axes))
         for offset in self.axes:
             difference -= self._moved(offset)
@@ -91,7 +89,7 @@ class _Neighbors:
         return difference
 
 
-def blur(array: Floats, sigmas: NDArray[np.float64]) -> Floats:
+def blur(array: Singles, sigmas: NDArray[np.float64]) -> Singles:
     """Blur the first three axes by Gaussians, with the border repeated."""
     source, size = np.ascontiguousarray(array).ravel(), array.size
     result = np.empty(size + LANES, np.float32)  # The last vector may run over.
@@ -111,7 +109,7 @@ def blur(array: Floats, sigmas: NDArray[np.float64]) -> Floats:
 
 @jit
 def _blur_lines(
-    source: Floats, length: int, stride: int, taps: Floats, room: Floats, result: Floats
+    source: Singles, length: int, stride: int, taps: Singles, room: Singles, result: Singles
 ) -> None:
     """Blur each run of `length` values across steps of `stride`. `result` may be `source`."""
     margin = (len(taps) - 1) * stride

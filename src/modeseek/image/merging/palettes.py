@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modeseek.image.merging.fields import Fields, Floats
+from modeseek.image.merging.fields import Fields
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, load, maximum, splat, store, total
+from modeseek.runtime.vector import LANES, Singles, load, maximum, splat, store, total
 
 N_BINS = 32
 _N_SAMPLES = 800
@@ -17,25 +17,25 @@ _N_ROUNDS = 5
 class Histograms(NamedTuple):
     """Soft counts for each region, and shares for each block of 4 cells a side (bins last)."""
 
-    regions: Floats
-    blocks: Floats
+    regions: Singles
+    blocks: Singles
 
 
-def appearance(fields: Fields) -> Floats:
+def appearance(fields: Fields) -> Singles:
     """Return colour and fine texture together."""
     colors = fields.colors / 3
     colors[0] /= 4
     return np.concatenate([colors, 0.6 * fields.fine_texture])
 
 
-def material(fields: Fields) -> Floats:
+def material(fields: Fields) -> Singles:
     """Return colour with shading played down."""
     level = np.maximum(fields.colors[:1], 0) + 16
     return np.concatenate([10 * np.log(level), fields.colors[1:] * (60 / level)])
 
 
 def count_bins(
-    points: Floats, labels: NDArray[np.int32], n_regions: int, softness: float, least_width: float
+    points: Singles, labels: NDArray[np.int32], n_regions: int, softness: float, least_width: float
 ) -> Histograms:
     """Fit bins to a stack of planes, and share each cell among them.
 
@@ -71,12 +71,12 @@ def _k_means(sample: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
 
 @jit
 def _share(
-    rows: Floats,
-    centers: Floats,
+    rows: Singles,
+    centers: Singles,
     sharpness: np.float32,
     labels: NDArray[np.int32],
-    regions: Floats,
-    blocks: Floats,
+    regions: Singles,
+    blocks: Singles,
 ) -> None:
     weights = np.empty(N_BINS, np.float32)
     cell = 0
@@ -105,7 +105,7 @@ def _share(
                 cell += 1
 
 
-def with_companions(histograms: Histograms) -> Floats:
+def with_companions(histograms: Histograms) -> Singles:
     """Spread each region's counts to the bins that they are found beside, as a zebra's are."""
     blocks = histograms.blocks
     rows = blocks.reshape(-1, N_BINS)

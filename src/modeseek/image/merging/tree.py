@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats
 from modeseek.core.hierarchy import Hierarchy
 from modeseek.core.kernels import FLAT, spread
 from modeseek.core.stopping import Stopping
@@ -14,7 +15,7 @@ from modeseek.image.bandwidths import Bandwidths
 from modeseek.image.merging import fitted
 from modeseek.image.merging.agglomerate import FORCED, merge_cheapest, start_merging
 from modeseek.image.merging.defaults import choose_bandwidths, choose_caution, choose_min_size
-from modeseek.image.merging.describe import Doubles, Evidence, Scene, describe, gather_evidence
+from modeseek.image.merging.describe import Evidence, Scene, describe, gather_evidence
 from modeseek.image.merging.fields import Fields, measure_fields
 from modeseek.image.merging.fragments import label_fragments
 from modeseek.image.merging.sketch import Grid, choose_grid, draw_sketch
@@ -177,8 +178,8 @@ def survey_fragments(
 
 def grow_tree(
     found: Survey,
-    border_weights: Doubles,
-    merge_weights: Doubles,
+    border_weights: Floats,
+    merge_weights: Floats,
     min_size: int = 0,
     caution: float = 0.0,
 ) -> Hierarchy:
