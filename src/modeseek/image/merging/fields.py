@@ -20,7 +20,6 @@ class Fields(NamedTuple):
     soft_lightness: Singles
     salience: Singles  # The gradient as a multiple of that around it: low inside a texture.
     colors: Singles
-    soft_colors: Singles
     fine_texture: Singles  # Log energies of small filters, pooled over two ranges.
     texture: Singles
 
@@ -48,7 +47,6 @@ def measure_fields(sketch: Singles, steps: NDArray[np.float64]) -> Fields:
         soft[0],
         salience,
         np.ascontiguousarray(sketch[HALF]),
-        np.stack([plane[HALF] for plane in soft]),
         _log_energies(energies, 0.5, 1.5),
         _log_energies(pooled, 0.3, 2.0),
     )
