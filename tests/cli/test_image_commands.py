@@ -89,3 +89,22 @@ def test_refusals_leave_the_folder_as_it_was(modeseek_command, photo, line, caus
     run = modeseek_command(line)
     assert (run.status, cause in run.err) == (1, True)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_forbidden_file_does_not_stop_the_rest(modeseek_command, photo, monkeypatch):
+    def guarded(path, *arguments, **options):
+        if path.name == "private.png":
+            raise PermissionError(13, "Permission denied", str(path))
+        return unguarded(path, *arguments, **options)
+
+    Path("private.png").write_bytes(Path("in.png").read_bytes())
+    unguarded = Path.open
+    monkeypatch.setattr(Path, "open", guarded)
+    run = modeseek_command("smooth private.png in.png -o out/")
+    assert (run.status, "private.png: permission is denied" in run.err) == (1, True)
+    assert Path("out/in.png").exists()
+
+
+def test_a_dash_is_not_taken_for_a_folder(modeseek_command, photo):
+    run = modeseek_command("segment in.png -o -")
+    assert (run.status, "standard output" in run.err, Path("-").exists()) == (1, True, False)

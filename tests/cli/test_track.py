@@ -198,3 +198,16 @@ def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch, capsys
     monkeypatch.setitem(sys.modules, "av", None)
     assert main(["track", str(tmp_path / "clip.mp4"), "--box", "1,2,30,30"]) == 1
     assert "pip install" in capsys.readouterr().err
+
+
+def test_a_dash_is_standard_output(modeseek_command, tmp_path):
+    write(tmp_path / "a.mp4", FRAMES[:3])
+    run = modeseek_command("track a.mp4 --box 5,5,20,20 -o -")
+    assert (run.status, len(run.out.splitlines())) == (0, 4)
+
+
+@pytest.mark.parametrize(("fps", "status"), [(1e-9, 1), (0.001, 0), (1e6, 0), (1e12, 1)])
+def test_any_frame_rate_is_written_or_refused(modeseek_command, tmp_path, fps, status):
+    write(tmp_path / "a.mp4", FRAMES[:5])
+    run = modeseek_command(f"track a.mp4 --box 5,5,20,20 --fps {fps} --annotated b.mp4")
+    assert (run.status, (tmp_path / "b.mp4").exists()) == (status, not status)

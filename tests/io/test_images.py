@@ -210,3 +210,51 @@ def test_a_jpeg_too_short_for_its_size_is_not_padded_with_grey(tmp_path):
     (tmp_path / "a.jpg").write_bytes(jpeg)
     with pytest.raises(ValueError, match="too short for 9000 x 9000 pixels"):
         read_image(tmp_path / "a.jpg")
+
+
+def test_an_array_keeps_its_alpha(tmp_path):
+    rgba = noise((6, 9, 4))
+    rgba[0, 0, 3] = 0
+    np.save(tmp_path / "in.npy", rgba)
+    round_trip(read_image(tmp_path / "in.npy"), tmp_path / "out.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), rgba)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.nii", "a.npy"])
+def test_alpha_is_dropped_only_if_it_is_opaque(tmp_path, name):
+    gray = noise((6, 9))
+    check_format(tmp_path / name, Picture(gray, alpha=np.full_like(gray, 255)))
+    with pytest.raises(ValueError, match="transparency"):
+        check_format(tmp_path / name, Picture(gray, alpha=np.full_like(gray, 128)))
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.webp", "a.nii"])
+def test_a_side_too_long_for_its_format_is_refused(tmp_path, name):
+    with pytest.raises(ValueError, match="a side of over"):
+        check_format(tmp_path / name, Picture(noise((2, 70_000))))
+
+
+@pytest.mark.parametrize(("magic", "shape"), [(b"P5", (6, 9)), (b"P6", (6, 9, 3))])
+def test_a_deep_pnm_stays_16_bit(tmp_path, magic, shape):
+    pixels = noise(shape, np.uint16)
+    (tmp_path / "a.pnm").write_bytes(magic + b" 9 6 65535\n" + pixels.astype(">u2").tobytes())
+    np.testing.assert_array_equal(read_image(tmp_path / "a.pnm").pixels, pixels, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_jpeg_2000_keeps_its_depth(tmp_path, dtype):
+    pixels = noise((40, 50, 3), dtype)
+    (tmp_path / "a.jp2").write_bytes(imagecodecs.jpeg2k_encode(pixels, reversible=True))
+    np.testing.assert_array_equal(read_image(tmp_path / "a.jp2").pixels, pixels, strict=True)
+
+
+def test_a_flat_nifti_can_become_a_tiff(tmp_path):
+    nibabel.Nifti1Image(noise((6, 9)), np.diag([2, 3, 1, 1.0])).to_filename(tmp_path / "a.nii")
+    round_trip(read_image(tmp_path / "a.nii"), tmp_path / "a.tif")
+
+
+def test_rare_floats_are_written_or_refused(tmp_path):
+    np.save(tmp_path / "a.npy", np.eye(5, dtype=np.longdouble))
+    round_trip(read_image(tmp_path / "a.npy"), tmp_path / "a.tif")
+    with pytest.raises(ValueError, match="float16"):
+        check_format(tmp_path / "a.nii", Picture(np.eye(5, dtype=np.float16)))

@@ -225,3 +225,9 @@ def test_spaces_part_numbers_with_decimal_commas(read, names, last):
 def test_a_space_that_may_mark_thousands_is_refused(read):
     with pytest.raises(ValueError, match="one number or several"):
         read("1 234,5\n2 345,5\n7 456,25\n")
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#N/A"])
+def test_a_workbooks_errors_are_missing_in_text_too(read, error):
+    numbers = read(CLEAN.replace("3.333", error))[2]
+    np.testing.assert_array_equal(numbers, np.where(NUMBERS == 3.333, np.nan, NUMBERS))

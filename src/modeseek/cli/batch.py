@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from modeseek.cli.scheduler import computing_on
 from modeseek.cli.voice import complain
-from modeseek.io.output import check_ending, check_outputs, ending_of
+from modeseek.io.output import STREAM, check_ending, check_outputs, ending_of
 
 if TYPE_CHECKING:
     from modeseek.io.picture import Picture
@@ -48,6 +48,8 @@ def run_on_images(
     plans: list[dict[str, Path]] = [{} for _ in sources]
     folders = set()
     for kind, (place, path) in wanted.items():
+        if path == STREAM:
+            raise ValueError("This command writes files, not standard output. Name a file for -.")
         is_folder = _NAME not in str(path) and (path.is_dir() or not path.suffix)
         if len(sources) > 1 and not is_folder and _NAME not in path.name:
             raise ValueError(

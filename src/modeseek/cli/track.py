@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 
 from cyclopts import Parameter
 
+from modeseek.cli.options import Output
 from modeseek.cli.voice import Quiet, count, explaining_compilation, say
-from modeseek.io.output import check_ending, check_outputs, replacing
+from modeseek.io.output import STREAM, check_ending, check_outputs, replacing
 
 if TYPE_CHECKING:
     from modeseek.api.tracking import Track
     from modeseek.io.video import Footage, Shot
 
 _HEADER = "frame,time,target,x,y,width,height,angle,confidence,lost\n"
+_SLOWEST, _FASTEST = 0.001, 1_000_000  # The frame rates that video containers take.
 
 
 def track(
@@ -26,7 +28,7 @@ def track(
     /,
     *,
     box: Annotated[list[str], Parameter(allow_leading_hyphen=True)],
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    output: Output = None,
     annotated: Path | None = None,
     method: Literal["fused", "backprojection", "camshift", "kernel", "ensemble"] = "fused",
     start: int = 0,
@@ -61,6 +63,9 @@ def track(
         raise ValueError(f"--start must be 0 or more, not {start}.")
     if fps is not None and not 0 < fps < math.inf:
         raise ValueError(f"--fps must be a positive number, not {fps:g}.")
+    if annotated and fps and not _SLOWEST <= fps <= _FASTEST:
+        raise ValueError(f"--annotated needs --fps from {_SLOWEST} to {_FASTEST:,}, not {fps:g}.")
+    output = None if output == STREAM else output
     check_ending(output, [".csv"])
 
     from modeseek.api.tracking import Tracker

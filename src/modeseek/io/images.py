@@ -1,6 +1,7 @@
 """Images in and out. The ending of a name chooses the format."""
 
 import dataclasses
+import math
 import warnings
 from pathlib import Path
 
@@ -18,6 +19,7 @@ LABEL_ENDINGS = (".png", *_TIFF, *_NIFTI, ".npy")
 PHOTO_ENDINGS = (".png", *_JPEG, ".webp")
 IMAGE_ENDINGS = (*PHOTO_ENDINGS, *_TIFF, *_NIFTI, ".npy")
 _MOST_BANDS_IN_AN_ARRAY = 16
+_LONGEST_SIDE = {".webp": 16_383} | dict.fromkeys(_JPEG, 65_500) | dict.fromkeys(_NIFTI, 32_767)
 
 
 def read_image(path: Path) -> Picture:
@@ -49,6 +51,18 @@ def _read_array(path: Path) -> Picture:
     return assemble(np.array(array), alpha_band=-1 if is_rgba else None)
 
 
+def _write_array(path: Path, picture: Picture) -> None:
+    bands = picture.pixels
+    if picture.alpha is not None and _is_rgb(picture):
+        bands = np.concatenate([bands, picture.alpha[..., np.newaxis]], axis=-1)
+    np.save(path, bands)
+
+
+def _is_rgb(picture: Picture) -> bool:
+    """Tell whether it is 8-bit colour: only then is an array's fourth band read as alpha."""
+    return picture.n_bands == 3 and picture.pixels.dtype == np.uint8
+
+
 def check_format(path: Path, picture: Picture) -> None:
     """Refuse to write a picture in a format that would lose its depth, bands or mask."""
     ending = ending_of(path)
@@ -56,22 +70,31 @@ def check_format(path: Path, picture: Picture) -> None:
         check_fits(path, picture)
     if ending in _NIFTI:
         require("nibabel", "Writing NIfTI")
-    if ending not in PHOTO_ENDINGS:
-        return
+    is_photo, dtype = ending in PHOTO_ENDINGS, picture.pixels.dtype
     depths = (np.uint8, np.uint16) if ending == ".png" else (np.uint8,)
-    if len(picture.shape) > 2 or picture.n_bands not in (1, 3):
+    drops_alpha = ending in _JPEG + _NIFTI or (ending == ".npy" and not _is_rgb(picture))
+    if is_photo and (len(picture.shape) > 2 or picture.n_bands not in (1, 3)):
         loss, remedy = picture.describe(), ".tif"
-    elif picture.pixels.dtype not in depths:
-        loss, remedy = f"{picture.pixels.dtype} values", ".tif"
+    elif (is_photo and dtype not in depths) or (ending in _NIFTI and dtype == np.float16):
+        loss, remedy = f"{dtype} values", ".tif"
     elif ending in _JPEG and picture.mask is not None:
         loss, remedy = "transparent or missing pixels", ".png"
+    elif drops_alpha and not picture.is_opaque():
+        loss, remedy = "this image's transparency", ".png" if is_photo else ".tif"
     else:
         return
     raise ValueError(f"Cannot write {path}: {ending} cannot hold {loss}. Use {remedy}.")
 
 
 def check_fits(path: Path, picture: Picture) -> None:
-    """Refuse an output that needs all of a tiled picture at once, if that is too much."""
+    """Refuse a picture too long for its format, or too large to hold in memory all at once."""
+    ending = ending_of(path)
+    has_held_it = ending in _NIFTI and picture.nifti_header is not None  # It may be NIfTI-2.
+    if not has_held_it and max(picture.shape) > _LONGEST_SIDE.get(ending, math.inf):
+        raise ValueError(
+            f"Cannot write {path}: {ending} cannot hold a side of over "
+            f"{_LONGEST_SIDE[ending]:,} pixels, and this is {picture.describe()}."
+        )
     if not fits(picture.shape, picture.n_bands):
         raise ValueError(
             f"Cannot write {path} for {picture.describe()}: at that size, only labels as .tif, "
@@ -101,7 +124,7 @@ def write_image(path: Path, picture: Picture) -> None:
     if ending in _NIFTI:
         write_nifti(path, picture)
     elif ending == ".npy":
-        np.save(path, picture.pixels)
+        _write_array(path, picture)
     else:
         write_photo(path, picture)
 

@@ -52,7 +52,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise ValueError(f"Cannot read {name}: {refusal}") from None
     except FileNotFoundError:
         raise ValueError(f"Cannot read {name}: there is no such file.") from None
-    except (PermissionError, MemoryError, ModuleNotFoundError):
+    except PermissionError:
+        raise ValueError(f"Cannot read {name}: permission is denied.") from None
+    except (MemoryError, ModuleNotFoundError):
         raise
     except Exception as error:  # Decoders raise every type there is on damaged bytes.
         detail = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

@@ -21,11 +21,12 @@ _MISSING = {
     "na",
     "n/a",
     "n.a.",
-    "#n/a",
     "<na>",
     "nan",
     "none",
     "null",
+    # A workbook's error values, as they are saved in text.
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 }
 _PLAIN_DECIMAL = re.compile(r"-?\d+\.(?!\d{3}(?!\d))\d+([eE][+-]?\d+)?")  # By far the commonest.
 _INFINITE = re.compile(r"[+-]?inf(inity)?")

@@ -2,7 +2,9 @@
 
 import io
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -29,20 +31,35 @@ def read_photo(path: Path) -> Picture:
         check_size(image.size, len(image.getbands()))
         if image.format == "JPEG":
             check_is_possible(path, image.size)
-        is_deep_png = image.format == "PNG" and ";16" in str(image.tile[0].args)
+        decode = _choose_decoder(image)
         if image.format != "MPO" and getattr(image, "is_animated", False):
             warnings.warn(f"{path} has several frames; only the first is read.", stacklevel=2)
-        image.load()
+        image.load()  # Pillow notices a file that was cut short.
         profile = None if image.mode in ("CMYK", "LAB") else image.info.get("icc_profile")
-        if image.format == "PNG" and (is_deep_png or image.has_transparency_data):
-            import imagecodecs  # Pillow cuts 16-bit colour to 8, and misses some transparency.
-
-            array = imagecodecs.png_decode(path.read_bytes())
-        else:
-            array = np.array(_grey_or_rgb(image))
+        array = decode(path.read_bytes()) if decode else np.array(_grey_or_rgb(image))
+        if image.format == "PPM" and image.mode == "I":
+            array = array.astype(np.uint16)
         bands = upright(np.atleast_3d(array), image.getexif().get(ExifTags.Base.Orientation, 1))
     alpha_band = -1 if bands.shape[-1] in (2, 4) else None
     return assemble(bands, alpha_band=alpha_band, icc_profile=profile)
+
+
+def _choose_decoder(image: Any) -> Callable[[bytes], np.ndarray] | None:
+    """Stand in for Pillow, which cuts 16-bit colour to 8 and misses some PNGs' transparency."""
+    if image.format == "PNG" and (";16" in str(image.tile[0].args) or image.has_transparency_data):
+        from imagecodecs import png_decode
+
+        return png_decode
+    if image.format == "JPEG2000" and image.mode in ("RGB", "RGBA"):
+        from imagecodecs import jpeg2k_decode
+
+        return jpeg2k_decode
+    if image.format == "PPM" and image.mode == "RGB":
+        codec, _, offset, args = image.tile[0]
+        if codec == "ppm" and args[-1] > 255:
+            shape, gain = (image.height, image.width, 3), 65_535 / args[-1]
+            return lambda data: np.rint(np.ndarray(shape, ">u2", data, offset) * gain).astype("u2")
+    return None
 
 
 def _grey_or_rgb(image: Image.Image) -> Image.Image:

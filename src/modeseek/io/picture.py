@@ -43,6 +43,13 @@ class Picture:
     def n_bands(self) -> int:
         return 1 if self.channel_axis is None else self.pixels.shape[-1]
 
+    def is_opaque(self) -> bool:
+        """Tell whether nothing would be lost with the alpha."""
+        if self.alpha is None:
+            return True
+        full = 1 if self.alpha.dtype.kind == "f" else np.iinfo(self.alpha.dtype).max
+        return bool((self.alpha >= full).all())
+
     def describe(self) -> str:
         """Say what this is, for people: "600 x 400 pixels, 3 bands of uint8"."""
         size = " x ".join(map(str, self.shape[::-1] if len(self.shape) == 2 else self.shape))
@@ -110,6 +117,8 @@ def assemble(
     """Make a `Picture` from an array with its bands last, and work out which pixels hold data."""
     if bands.dtype.kind not in "buif":
         raise RefusalError(f"its values are {bands.dtype}, not real numbers.")
+    if bands.dtype.itemsize > 8:  # No image format holds extended precision.
+        bands = bands.astype(np.float64)
     if bands.dtype == bool:
         bands = np.where(bands, np.uint8(255), np.uint8(0))
     bands = bands.astype(bands.dtype.newbyteorder("="), copy=False)

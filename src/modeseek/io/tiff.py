@@ -184,7 +184,7 @@ def write_tiff(path: Path, picture: Picture) -> None:
     has_bands = bands.shape[-1] > 1
     axes = "ZYX"[-len(picture.shape) :] + "S" * has_bands
     options: dict[str, Any] = {"metadata": {"axes": axes}}
-    if picture.spacing is not None and not has_bands:
+    if picture.spacing is not None and axes == "ZYX":
         depth, height, width = picture.spacing
         description = tifffile.imagej_description(picture.shape, axes, spacing=depth)
         options = {
