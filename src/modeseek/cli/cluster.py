@@ -166,8 +166,7 @@ def _cluster_whole(job: _Job, reading: Reading, draft: Callable[[Path], Path]) -
             from modeseek.cli.figure import draw_clusters
 
             wanted = shared.keys() & {"metric", "sample_weight", "n_jobs", "progress"}
-            tree = modeseek.mode_tree(points.X, **{name: shared[name] for name in wanted})
-            draw_clusters(draft(job.plot), points, found, tree)
+            draw_clusters(draft(job.plot), points, found, {name: shared[name] for name in wanted})
     if job.modes:
         write_table(draft(job.modes), summary, found.centers[:, place])
     if job.output:

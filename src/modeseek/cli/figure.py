@@ -1,22 +1,27 @@
 """The picture that ``modeseek cluster --plot`` writes."""
 
+import itertools
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from modeseek import plot
-from modeseek.api.points import Modes
+from modeseek import Modes, mode_tree, plot
 from modeseek.cli.points import Points
 from modeseek.cli.voice import count
-from modeseek.core.hierarchy import Hierarchy
+from modeseek.cluster.mode_tree import ladder
 from modeseek.core.kernels import KERNELS, spread
+
+_MOST_RUNGS = 64  # The tree ends sooner, with its last mode.
 
 
 @matplotlib.rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False})
-def draw_clusters(path: Path, points: Points, found: Modes, tree: Hierarchy) -> None:
-    """Save the clusters beside the mode tree."""
+def draw_clusters(path: Path, points: Points, found: Modes, options: dict[str, Any]) -> None:
+    """Save the clusters beside the mode tree, which starts just below their bandwidth."""
+    bandwidth = _as_gaussian(points, found)
+    tree = mode_tree(points.X, list(itertools.islice(ladder(bandwidth), _MOST_RUNGS)), **options)
     figure = Figure(figsize=(10, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=(3, 2))
     axes = _most_telling_axes(points, found)
@@ -28,7 +33,7 @@ def draw_clusters(path: Path, points: Points, found: Modes, tree: Hierarchy) -> 
     if len(axes) > 1:
         left.set_ylabel(points.names[axes[1]])
     across = 0 if is_map else axes[0]  # Latitude, since branches would leap the date line.
-    plot.mode_tree(tree, axis=across, bandwidth=_as_gaussian(points, found), ax=right)
+    plot.mode_tree(tree, axis=across, bandwidth=bandwidth, ax=right)
     right.set(title="Modes as the bandwidth grows", xlabel=points.names[across])
     right.set_ylabel("Gaussian bandwidth" + " in metres" * is_map)
     figure.savefig(path, dpi=110)
@@ -41,12 +46,12 @@ def _keep_together(longitudes: np.ndarray, centers: np.ndarray) -> None:
         values[:] = (values - west) % 360 + west
 
 
-def _as_gaussian(points: Points, found: Modes) -> float | np.ndarray | None:
-    """Return the bandwidth that was used as the tree measures it, unless each row had its own."""
-    n_dims = points.X.shape[1]
-    if np.shape(found.bandwidth) not in ((), (n_dims,)):
-        return None
-    return found.bandwidth * spread(KERNELS[found.kernel], n_dims)
+def _as_gaussian(points: Points, found: Modes) -> np.ndarray:
+    """Return the bandwidth in use as the tree measures it: the median, if rows had their own."""
+    n_dims, bandwidth = points.X.shape[1], np.asarray(found.bandwidth)
+    if bandwidth.ndim > (points.metric == "euclidean"):
+        bandwidth = np.median(bandwidth, axis=0)
+    return np.asarray(bandwidth * spread(KERNELS[found.kernel], n_dims))
 
 
 def _most_telling_axes(points: Points, found: Modes) -> list[int]:
