@@ -39,7 +39,7 @@ def test_the_default_agrees_with_exact_where_clusters_touch(kernel, n_points, n_
 
 
 def test_the_default_agrees_with_exact_when_samples_share_cells():
-    points = blobs(90_000, 2, 5, box=5, seed=3)[0]
+    points = blobs(140_000, 2, 5, box=5, seed=3)[0]
     quick, exact = (find_modes(points, 1.8, exact=exact) for exact in (False, True))
     assert len(exact.centers) > 2
     assert adjusted_rand_score(quick.labels, exact.labels) > 0.99

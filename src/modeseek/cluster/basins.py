@@ -16,8 +16,9 @@ from modeseek.core.device import DevicePoints
 from modeseek.core.kernels import FLAT, GAUSSIAN
 from modeseek.runtime.pool import Pool
 
-# Climbs that pass through one cell of this side, in bandwidths, are taken to end alike.
-_TRAIL_SIDES = {FLAT: 1 / 256, GAUSSIAN: 1 / 32}
+# Climbs that pass through one cell of this side, in bandwidths, are taken to end alike. A flat
+# window rests where chance has it on a gentle slope, so its cells are finer than the tolerance.
+_TRAIL_SIDES = {FLAT: 1 / 4096, GAUSSIAN: 1 / 32}
 _SMOOTH_TRAIL_SIDE = 1 / 64
 # Cells on a border are split this many ways along each axis, unless they hold next to nothing.
 _REFINEMENT, _NEGLIGIBLE_BORDER = 4, 1e-3

@@ -9,7 +9,7 @@ from modeseek.core.arrays import Floats
 from modeseek.core.cells import Cells, cell_keys, gather
 from modeseek.core.climb import Slope
 from modeseek.core.density import Samples
-from modeseek.core.kernels import GAUSSIAN
+from modeseek.core.kernels import FLAT, GAUSSIAN
 from modeseek.runtime.pool import Pool
 
 # Samples share a cell of this side, in bandwidths, by dimension. A window then spans thousands of
@@ -17,7 +17,8 @@ from modeseek.runtime.pool import Pool
 _SIDES = {1: 1 / 512, 2: 1 / 32, 3: 1 / 16, 4: 1 / 8}
 # A Gaussian is smooth enough for larger cells: these take 1% off its width.
 _GAUSSIAN_STRETCH, _GAUSSIAN_SIDE = 2, 1 / 2
-_FEWEST_FOR_CELLS, _FEWEST_FOR_GAUSSIAN_CELLS = 1 << 15, 1 << 11
+# A flat window's resting places shift with every sample on its rim, so it waits for more of them.
+_FEWEST_FOR_CELLS, _FEWEST_FOR_FLAT_CELLS, _FEWEST_FOR_GAUSSIAN_CELLS = 1 << 15, 1 << 17, 1 << 11
 # Cells move samples a little, which is only worth it if they leave this share or less.
 _WORTHWHILE = 0.4
 
@@ -36,7 +37,8 @@ def start(samples: Samples, settings: Settings, pool: Pool) -> Start:
     n_dims, gaussian = samples.points.shape[1], settings.kernel == GAUSSIAN
     may_move = not settings.exact and n_dims in _SIDES
     side = _SIDES[n_dims] * (_GAUSSIAN_STRETCH if gaussian else 1) if may_move else 0.0
-    cells, side = _gather_if_worthwhile(samples, side, pool)
+    fewest = _FEWEST_FOR_FLAT_CELLS if settings.kernel == FLAT else _FEWEST_FOR_CELLS
+    cells, side = _gather_if_worthwhile(samples, side, fewest, pool)
 
     if samples.bandwidths is not None:  # Kernels of different shapes cannot share a cell.
         slope = settings.slope(samples, pool)
@@ -49,14 +51,16 @@ def start(samples: Samples, settings: Settings, pool: Pool) -> Start:
     return Start(cells, side, slope, rough_slope)
 
 
-def _gather_if_worthwhile(samples: Samples, side: float, pool: Pool) -> tuple[Cells, float]:
+def _gather_if_worthwhile(
+    samples: Samples, side: float, fewest: int, pool: Pool
+) -> tuple[Cells, float]:
     """Return cells of this side if they are far fewer than the distinct samples, or else those."""
     points, weights, _ = samples
     n_distinct, distinct = len(points), None
-    if side and n_distinct > _FEWEST_FOR_CELLS and _has_repeats(points):
+    if side and n_distinct > fewest and _has_repeats(points):
         distinct = gather(points, weights, 0.0, pool)
         n_distinct = len(distinct.keys)
-    if side and n_distinct > _FEWEST_FOR_CELLS:
+    if side and n_distinct > fewest:
         cells = gather(points, weights, side, pool)
         if len(cells.keys) <= _WORTHWHILE * n_distinct:
             return cells, side

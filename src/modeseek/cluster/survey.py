@@ -68,8 +68,9 @@ def landmark_reach(kernel: int, n_dims: int, grouped: bool) -> float:
     # Neighbours are further apart in more dimensions.
     if grouped:  # Stray modes join a cluster anyway, unless they are eight deviations from all.
         return min(0.7 * n_dims, 7.0) * spread(kernel, n_dims)
-    gap = 2.0 if kernel == GAUSSIAN else 1.0 - 0.075 * (kernel - 1)
-    return min(0.2 + 0.1 * n_dims, 1.0) * gap
+    if kernel == GAUSSIAN:
+        return min(0.4 + 0.2 * n_dims, 3.0)
+    return min(0.2 + 0.1 * n_dims, 1.0) * (1.0 - 0.075 * (kernel - 1))
 
 
 class Survey:
