@@ -18,6 +18,7 @@ JOBS = (
     "large_points",
     "sweep",
     "startup",
+    "avx2",
 )
 
 

@@ -16,10 +16,6 @@ from modeseek.core.device import DevicePoints
 from modeseek.core.kernels import FLAT, GAUSSIAN
 from modeseek.runtime.pool import Pool
 
-# Climbs that pass through one cell of this side, in bandwidths, are taken to end alike. A flat
-# window rests where chance has it on a gentle slope, so its cells are finer than the tolerance.
-_TRAIL_SIDES = {FLAT: 1 / 4096, GAUSSIAN: 1 / 32}
-_SMOOTH_TRAIL_SIDE = 1 / 64
 # Cells on a border are split this many ways along each axis, unless they hold next to nothing.
 _REFINEMENT, _NEGLIGIBLE_BORDER = 4, 1e-3
 
@@ -64,12 +60,11 @@ def find_basins(
     """Find the modes of samples that are measured in bandwidths, and the basin of each."""
     begun = start_anywhere(samples, settings, pool)
     cells = begun.cells
-    trail_side = (
-        COINCIDENT if settings.exact else _TRAIL_SIDES.get(settings.kernel, _SMOOTH_TRAIL_SIDE)
-    )
-    survey = Survey(Climber(begun.rough_slope, trail_side, pool), cells.weights.sum(), sorter, pool)
+    climber = Climber(begun.rough_slope, _trail_side(settings, begun), pool)
+    survey = Survey(climber, cells.weights.sum(), sorter, pool)
 
-    climbs = survey.climb_all(cells.points[:]) if settings.exact else survey.explore(cells)
+    every_cell = np.arange(len(cells.keys))
+    climbs = survey.climb_all(cells, every_cell) if settings.exact else survey.explore(cells)
     points, weights = cells.points, cells.weights
     if begun.side:
         points, weights, climbs = _refine_borders(samples, begun, climbs, survey, pool)
@@ -92,6 +87,16 @@ def find_basins(
         survey.margin,
         begun.slope,
     )
+
+
+def _trail_side(settings: Settings, begun: Start) -> float:
+    """Return the side of the cells, in bandwidths, within which climbs are taken to end alike."""
+    if settings.exact:
+        return COINCIDENT
+    if settings.kernel == FLAT:
+        # On a gentle slope it rests by chance, so err no more than gathering the samples has.
+        return 1 / 256 if begun.side else 1 / 4096
+    return 1 / 32 if settings.kernel == GAUSSIAN else 1 / 64
 
 
 def start_anywhere(samples: Samples, settings: Settings, pool: Pool) -> Start:

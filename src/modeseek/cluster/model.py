@@ -43,7 +43,7 @@ class Model:
     def predict(self, points: Floats | DevicePoints, pool: Pool) -> Indices:
         """Return the cluster of the mode that each point climbs to, or -1 if it reaches none."""
         positions = self._to_engine(points, pool)
-        labels, rows = self._recall(positions)
+        labels, rows = self._recall(positions, pool)
         if len(rows) and not self.settings.exact:
             nearest, margins = self.landmarks.poll(positions, rows, pool)
             sure = margins > max(self.margin, _LEAST_MARGIN)
@@ -68,12 +68,12 @@ class Model:
         log_total = np.log(self.samples.weights.sum())
         return log_heights + (self.frame.log_normalizer(self.settings.kernel) - log_total)
 
-    def _recall(self, positions: Floats | DevicePoints) -> tuple[Indices, Indices]:
+    def _recall(self, positions: Floats | DevicePoints, pool: Pool) -> tuple[Indices, Indices]:
         """Label the positions that are samples, and return the rows of the others too."""
         if isinstance(positions, DevicePoints) or isinstance(self.samples.points, DevicePoints):
             return np.empty(len(positions), np.int64), np.arange(len(positions))
         keys, order = self._sample_keys
-        wanted = cell_keys(positions, 0.0)
+        wanted = cell_keys(positions, 0.0, pool)
         places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
         return self.sample_labels[order[places]], np.flatnonzero(keys[places] != wanted)
 

@@ -14,7 +14,7 @@ from modeseek.runtime.pool import Pool
 
 # Samples share a cell of this side, in bandwidths, by dimension. A window then spans thousands of
 # cells, and a step is off by about the default tolerance. In more dimensions cells hold one each.
-_SIDES = {1: 1 / 512, 2: 1 / 32, 3: 1 / 16, 4: 1 / 8}
+_SIDES = {1: 1 / 512, 2: 1 / 32, 3: 1 / 12, 4: 1 / 8}
 # A Gaussian is smooth enough for larger cells: these take 1% off its width.
 _GAUSSIAN_STRETCH, _GAUSSIAN_SIDE = 2, 1 / 2
 # A flat window's resting places shift with every sample on its rim, so it waits for more of them.

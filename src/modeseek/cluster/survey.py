@@ -87,20 +87,19 @@ class Survey:
         self.landmarks = Landmarks(np.empty((0, n_dims)), np.empty(0, np.int64), reach)
         self.margin = _LEAST_MARGIN  # The strictest that any audit asked for.
 
-    def climb_all(self, points: Floats) -> Indices:
-        """Climb from every point, and return the climbs."""
-        size = max(len(points) // 64, 1 << 14)
+    def climb_all(self, cells: Cells, rows: Indices) -> Indices:
+        """Climb from each of these cells, and return the climbs."""
+        order = _climbing_order(cells, rows)
+        points, climbs = cells.points[rows[order]], np.empty_like(rows)
 
-        def climb(start: int, stop: int) -> Indices:
-            return self.climber.climb(points[start:stop])
+        def climb(start: int, stop: int) -> None:
+            climbs[order[start:stop]] = self.climber.climb(points[start:stop])
 
-        batches = Pool(report=self._pool.report).map(
-            climb, len(points), min(size, _LARGEST_DRAW), "Climbing"
-        )
-        self.landmarks = self.landmarks._replace(
-            points=np.concatenate([self.landmarks.points, points])
-        )
-        return np.concatenate(batches)
+        batch_size = min(max(len(rows) // 64, 1 << 14), _LARGEST_DRAW)
+        Pool(report=self._pool.report).map(climb, len(rows), batch_size, "Climbing")
+        every_start = np.concatenate([self.landmarks.points, points])
+        self.landmarks = self.landmarks._replace(points=every_start)
+        return climbs
 
     def explore(self, cells: Cells) -> Indices:
         """Return, for each cell, a climb that ends where its own would."""
@@ -115,7 +114,7 @@ class Survey:
             drawn = np.zeros(len(waiting), np.bool_)
             drawn[np.argpartition(turns[waiting], size)[:size]] = True
             rows, waiting = waiting[drawn], waiting[~drawn]
-            rows = _in_climbing_order(cells, rows)
+            rows = rows[_climbing_order(cells, rows)]
             share = cells.weights[waiting].sum() / self._total_weight
             climbs[rows], margin = self._climb_and_audit(cells.points[rows], _ERROR_BUDGET / share)
             if margin < np.inf:
@@ -125,8 +124,7 @@ class Survey:
                 self.margin = max(self.margin, margin)
             size = min(2 * size, _LARGEST_DRAW)
         if len(waiting):
-            waiting = _in_climbing_order(cells, waiting)
-            climbs[waiting] = self.climb_all(cells.points[waiting])
+            climbs[waiting] = self.climb_all(cells, waiting)
         return climbs
 
     def on_borders(self, distance: float) -> Flags:
@@ -157,10 +155,12 @@ class Survey:
         return self._sorter(ends.positions[survivors])[modes] if self._sorter else modes
 
 
-def _in_climbing_order(cells: Cells, rows: Indices) -> Indices:
+def _climbing_order(cells: Cells, rows: Indices) -> Indices:
     """Order rows by their keys, not as they came; and many by place, which spares the cache."""
-    rows = rows[np.argsort(cells.keys[rows])]
-    return rows[build_tree(cells.points[rows]).order] if len(cells.keys) > _FEWEST_TO_SORT else rows
+    order = np.argsort(cells.keys[rows])
+    if len(cells.keys) > _FEWEST_TO_SORT:
+        return order[build_tree(cells.points[rows[order]]).order]
+    return order
 
 
 def _draw_turns(cells: Cells) -> Floats:

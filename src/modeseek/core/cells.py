@@ -75,10 +75,14 @@ def _rehash(old_keys: Keys, old_values: Indices, keys: Keys, values: Indices) ->
             keys[slot], values[slot] = old_keys[i], old_values[i]
 
 
-def cell_keys(points: Floats, side: float) -> Keys:
+def cell_keys(points: Floats, side: float, pool: Pool | None = None) -> Keys:
     """Return each point's key on a lattice of this side; with 0, only equal points share one."""
     keys = np.empty(len(points), np.uint64)
-    _fill_keys(points, 1 / side if side else np.inf, keys)
+
+    def fill(start: int, stop: int) -> None:
+        _fill_keys(points[start:stop], 1 / side if side else np.inf, keys[start:stop])
+
+    (pool or Pool()).map(fill, len(points), _ROWS_PER_CHUNK // points.shape[1] + 1)
     return keys
 
 
@@ -92,8 +96,10 @@ def gather(points: Floats, weights: Floats, side: float, pool: Pool) -> Cells:
     """Replace the points in each cell by their centroid. With side 0, only join equal points."""
     n_points = len(points)
     of_row = np.empty(n_points, np.int64)
-    # Only a lattice shrinks the chunks enough to repay a second pass over their cells.
-    chunk_size = max(_ROWS_PER_CHUNK, -(-n_points // _MOST_CHUNKS)) if side else n_points
+    # Only a lattice shrinks chunks of many points enough to repay a second pass over their cells.
+    if not side or n_points <= _ROWS_PER_CHUNK:
+        return _gather_by_key(points, weights, cell_keys(points, side, pool), of_row)
+    chunk_size = max(_ROWS_PER_CHUNK, -(-n_points // _MOST_CHUNKS))
 
     def gather_chunk(start: int, stop: int) -> Cells:
         rows = slice(start, stop)
@@ -102,8 +108,6 @@ def gather(points: Floats, weights: Floats, side: float, pool: Pool) -> Cells:
         )
 
     parts = pool.map(gather_chunk, n_points, chunk_size)
-    if len(parts) == 1:
-        return parts[0]
     firsts = np.cumsum([0, *(len(part.keys) for part in parts)])
     centroids, masses, keys = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
     del parts

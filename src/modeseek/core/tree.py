@@ -82,8 +82,14 @@ def build_tree(
         _sort_into_boxes(points, tree.order[start:stop], keys[start:stop], LEAF)
         _fill_leaves(tree, summary, start // LEAF, -(-stop // LEAF))
 
-    _sort_into_boxes(points, tree.order, keys, _SUBTREE)
-    (pool or Pool()).map(build_subtree, n_points, _SUBTREE)
+    def halve(start: int, stop: int) -> None:
+        _sort_into_boxes(points, tree.order[start:stop], keys[start:stop], span // 2)
+
+    pool, span = pool or Pool(), _SUBTREE << ((n_points - 1) // _SUBTREE).bit_length()
+    while span > _SUBTREE:
+        pool.map(halve, n_points, span)
+        span //= 2
+    pool.map(build_subtree, n_points, _SUBTREE)
     _fill_nodes(tree, summary)
     return tree
 
