@@ -40,7 +40,7 @@ def adaptive(data: Path) -> Table:
 
 def hashing(data: Path) -> Table:
     rows = []
-    for n_dims, n_blobs, box in ((32, 10, 20), (64, 2000, 3), (256, 2000, 1.5)):
+    for n_dims, n_blobs, box in ((32, 10, 20), (64, 2000, 3), (64, 2000, 10), (256, 2000, 10)):
         points, truth = make_blobs(
             40_000, n_dims, centers=n_blobs, center_box=(-box, box), random_state=0
         )
@@ -55,7 +55,7 @@ def hashing(data: Path) -> Table:
             duration(hashed.seconds),
             ratio(true.seconds / hashed.seconds),
         ]
-        rows.append([f"{n_blobs:,} clusters in {n_dims}-d", *times, *scores])
+        rows.append([f"{n_blobs:,} clusters in {n_dims}-d, within ±{box}", *times, *scores])
     header = ["40,000 points", "True search", "Hashing", "Speed-up", "ARI, true", "ARI, hashing"]
     return Table("Hashing", header, rows)
 

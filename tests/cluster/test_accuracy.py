@@ -101,3 +101,11 @@ def test_hashing_finds_clusters_in_many_dimensions_and_is_repeatable():
     first, second = (find_modes(points, 11.0, search="lsh").labels for _ in range(2))
     np.testing.assert_array_equal(first, second)
     assert adjusted_rand_score(first, truth) > 0.97
+
+
+def test_the_default_agrees_with_exact_when_many_samples_have_their_own_widths():
+    points = blobs(34_000, 2, 10, box=12)[0]
+    options = {"sample_bandwidth": 0.35 + np.abs(points[:, 0]) / 40, "kernel": "gaussian"}
+    quick, exact = (find_modes(points, exact=exact, **options) for exact in (False, True))
+    assert len(exact.centers) > 5
+    assert adjusted_rand_score(quick.labels, exact.labels) > 0.99

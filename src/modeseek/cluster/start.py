@@ -21,6 +21,7 @@ _GAUSSIAN_STRETCH, _GAUSSIAN_SIDE = 2, 1 / 2
 _FEWEST_FOR_CELLS, _FEWEST_FOR_FLAT_CELLS, _FEWEST_FOR_GAUSSIAN_CELLS = 1 << 15, 1 << 17, 1 << 11
 # Cells move samples a little, which is only worth it if they leave this share or less.
 _WORTHWHILE = 0.4
+_GRADES_PER_OCTAVE = 6
 
 
 class Start(NamedTuple):
@@ -40,9 +41,14 @@ def start(samples: Samples, settings: Settings, pool: Pool) -> Start:
     fewest = _FEWEST_FOR_FLAT_CELLS if settings.kernel == FLAT else _FEWEST_FOR_CELLS
     cells, side = _gather_if_worthwhile(samples, side, fewest, pool)
 
-    if samples.bandwidths is not None:  # Kernels of different shapes cannot share a cell.
-        slope = settings.slope(samples, pool)
-        return Start(cells, side, slope, slope)
+    if samples.bandwidths is not None:
+        slope = rough_slope = settings.slope(samples, pool)
+        if may_move and samples.bandwidths.ndim == 1 and len(cells.keys) > _FEWEST_FOR_CELLS:
+            coarse_side = _GAUSSIAN_SIDE if gaussian else _SIDES[n_dims]
+            few = _gather_by_width(samples, samples.bandwidths, coarse_side, pool)
+            if len(few.points) <= _WORTHWHILE * len(samples.points):
+                rough_slope = settings.slope(few, pool)
+        return Start(cells, side, slope, rough_slope)
     slope = rough_slope = settings.slope(Samples(cells.points, cells.weights), pool)
     if may_move and gaussian and len(cells.keys) > _FEWEST_FOR_GAUSSIAN_CELLS:
         coarse = gather(cells.points, cells.weights, _GAUSSIAN_SIDE, pool)
@@ -66,6 +72,20 @@ def _gather_if_worthwhile(
             return cells, side
         del cells
     return distinct or gather(points, weights, 0.0, pool), 0.0
+
+
+def _gather_by_width(samples: Samples, widths: Floats, side: float, pool: Pool) -> Samples:
+    """Gather samples of about the same width, in cells that are in proportion to it."""
+    grades = np.floor(np.log2(widths) * _GRADES_PER_OCTAVE)
+    sides = side * 2 ** (grades / _GRADES_PER_OCTAVE)
+    places = np.column_stack([np.rint(samples.points / sides[:, None]), grades])
+    cell = gather(places, samples.weights, 0.0, pool).of_row
+    weights = np.bincount(cell, samples.weights).astype(np.float64)
+
+    def average(values: Floats) -> Floats:
+        return np.bincount(cell, samples.weights * values) / weights
+
+    return Samples(np.column_stack([*map(average, samples.points.T)]), weights, average(widths))
 
 
 def _has_repeats(points: Floats) -> bool:

@@ -15,6 +15,7 @@ from modeseek.core.kernels import window
 from modeseek.core.search.sums import add_sample, finish
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
+from modeseek.runtime.vector import FAR, LANES, Singles, aligned_zeros, load, splat, total
 
 _MOST_TESTS, _MOST_TABLES = 32, 32
 _N_PROBES, _N_TARGETS = 64, 4096
@@ -68,6 +69,16 @@ class HashedDensity(Density):
         points = self.samples.points
         self._sharpness = np.ones(len(points)) if self.widest is None else self.widest**-2
         self.tables = build_tables(points, *self._tune())
+        self._origin = points.mean(axis=0)
+        self._rows = self._narrow(points)
+        # How far float32 can put any sample from its place.
+        self._blur = 1e-6 * float(np.linalg.norm(self._rows.astype(np.float64), axis=1).max())
+
+    def _narrow(self, points: Floats) -> Singles:
+        """Return offsets from the origin as rows of whole vectors."""
+        rows = aligned_zeros((len(points), -(-points.shape[1] // LANES) * LANES))
+        rows[:, : points.shape[1]] = (points - self._origin).clip(-FAR, FAR)
+        return rows
 
     def _tune(self) -> tuple[int, int]:
         """Return the numbers of tables and tests that reach the recall with fewest candidates."""
@@ -101,31 +112,56 @@ class HashedDensity(Density):
         spans = np.array(
             [[keys.searchsorted(own), keys.searchsorted(own + 1)] for keys, own in pairs]
         )
-        samples = (self.samples.points, self.pulls, self._sharpness)
+        samples = _Candidates(self.samples.points, self._rows, self.pulls, self._sharpness)
+        limits = (np.sqrt(self.reach + floors) * 1.001 + self._blur) ** 2
+        windows = _Windows(self.kernel, positions, self._narrow(positions), floors, limits)
         scratch = (np.full(len(self.pulls), -1), np.zeros(positions.shape[1] + 3))
-        _sum_buckets(
-            samples, tables.members, spans, (self.kernel, positions, floors), scratch, shifts
-        )
+        _sum_buckets(samples, tables.members, spans, windows, scratch, shifts)
+
+
+class _Candidates(NamedTuple):
+    points: Floats
+    rows: Singles
+    pulls: Floats
+    sharpness: Floats
+
+
+class _Windows(NamedTuple):
+    kernel: int
+    positions: Floats
+    rows: Singles
+    floors: Floats
+    limits: Floats  # No sample that float32 puts past this squared distance is in the window.
 
 
 @jit
 def _sum_buckets(
-    samples: tuple[Floats, Floats, Floats],
+    samples: _Candidates,
     members: Indices,
     spans: Indices,
-    windows: tuple[int, Floats, Floats],
+    windows: _Windows,
     scratch: tuple[Indices, Floats],
     shifts: Shifts,
 ) -> None:
-    points, pulls, sharpness = samples
-    kernel, positions, floors = windows
+    points, rows, pulls, sharpness = samples
+    kernel, positions, own_rows, floors, limits = windows
     last_seen_by, totals = scratch
     for row in range(len(positions)):
         position, floor = positions[row], floors[row]
         for table in range(len(members)):
             for k in range(spans[table, 0, row], spans[table, 1, row]):
                 i = members[table, k]
-                if last_seen_by[i] != row:
+                near = _rough_distance(rows, i, own_rows, row) * sharpness[i] <= limits[row]
+                if near and last_seen_by[i] != row:
                     last_seen_by[i] = row
                     add_sample(totals, position, floor, kernel, points[i], pulls[i], sharpness[i])
         finish(totals, position, shifts, row)
+
+
+@jit(inline=True)
+def _rough_distance(a: Singles, row_of_a: int, b: Singles, row_of_b: int) -> float:
+    width, squares = a.shape[1], splat(0)
+    for axis in range(0, width, LANES):
+        offsets = load(a, row_of_a * width + axis) - load(b, row_of_b * width + axis)
+        squares += offsets * offsets
+    return total(squares)
