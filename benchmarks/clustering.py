@@ -78,6 +78,12 @@ def speed(data: Path) -> Table:
         ("1,000,000 × 2", lambda: blobs(10**6, 2), 2, _mlpack),
         ("1,000,000 × 3", lambda: blobs(10**6, 3), 2, _mlpack),
         ("A photograph's 262,144 colours", astronaut, 25, _mlpack),
+        (
+            "Uniform noise, 100,000 × 2",
+            lambda: np.random.default_rng(0).uniform(0, 30, (10**5, 2)),
+            2,
+            _mlpack,
+        ),
         ("100,000 × 8", lambda: blobs(10**5, 8), 4, _hundred_starts),
         ("100,000 × 32", lambda: blobs(10**5, 32), 8, _hundred_starts),
         ("100,000 × 128", lambda: blobs(10**5, 128), 16, _hundred_starts),

@@ -74,7 +74,8 @@ class Model:
             return np.empty(len(positions), np.int64), np.arange(len(positions))
         keys, order = self._sample_keys
         wanted = cell_keys(positions, 0.0, pool)
-        places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+        places, rising = np.empty(len(wanted), np.int64), np.argsort(wanted)  # Spares the cache.
+        places[rising] = keys.searchsorted(wanted[rising]).clip(max=len(keys) - 1)
         return self.sample_labels[order[places]], np.flatnonzero(keys[places] != wanted)
 
     def _to_engine(self, points: Floats | DevicePoints, pool: Pool) -> Floats | DevicePoints:
