@@ -63,8 +63,10 @@ def find_basins(
     climber = Climber(begun.rough_slope, _trail_side(settings, begun), pool)
     survey = Survey(climber, cells.weights.sum(), sorter, pool)
 
-    every_cell = np.arange(len(cells.keys))
-    climbs = survey.climb_all(cells, every_cell) if settings.exact else survey.explore(cells)
+    if settings.exact:
+        climbs = survey.climb_all(cells, np.arange(len(cells.keys)))
+    else:
+        climbs = survey.explore(cells)
     points, weights = cells.points, cells.weights
     if begun.side:
         points, weights, climbs = _refine_borders(samples, begun, climbs, survey, pool)

@@ -47,6 +47,8 @@ def blur(samples: Samples, settings: Settings, pool: Pool) -> Blurred:
     n_bins, entropy, n_sweeps, converged = _BINS_PER_SAMPLE * len(cells.keys), np.inf, 0, False
     while not converged and n_sweeps < settings.stopping.max_iter:
         pool.report("Blurring", 1 - len(cells.keys) / len(of_first_cell))
+        if n_sweeps:
+            slope = start(Samples(cells.points, cells.weights), settings, pool).rough_slope
         n_sweeps += 1
         moved = slope.step(cells.points, pool).means
         moves = np.linalg.norm(moved - cells.points, axis=1)
@@ -57,7 +59,6 @@ def blur(samples: Samples, settings: Settings, pool: Pool) -> Blurred:
 
         cells = gather(moved, cells.weights, _FUSION_SIDE[settings.exact], pool)
         of_first_cell = cells.of_row[of_first_cell]
-        slope = start(Samples(cells.points, cells.weights), settings, pool).rough_slope
 
     owners = absorb(cells.points, MERGE_RADIUS)
     clusters = gather(owners[:, None].astype(np.float64), cells.weights, 0.0, pool)

@@ -73,6 +73,7 @@ class Density(abc.ABC):
             self.pulls, self.log_unit = np.exp(log_pulls - log_pulls.max()), log_pulls.max()
         self.lightest = max(float(self.pulls.min()), _LIGHTEST)
         np.maximum(self.pulls, _LIGHTEST, out=self.pulls)
+        self.too_uneven_for_float32 = self.lightest < _SINGLE_PRECISION_RANGE
         self.reach = 1.0
         if kernel == GAUSSIAN:
             self.reach = 2 * math.log(self.pulls.sum() / self.lightest / _NEGLIGIBLE[exact])
@@ -80,7 +81,7 @@ class Density(abc.ABC):
 
     def shift(self, positions: Floats, pool: Pool, *, precise: bool = False) -> Shifts:
         """Take one step from each position; `precise` asks for double precision throughout."""
-        precise = precise or self.lightest < _SINGLE_PRECISION_RANGE
+        precise = precise or self.too_uneven_for_float32
         shifts = self._sum_all(positions, np.zeros(len(positions)), precise, pool)
         faint = math.log(_FAINT) + math.log(self.lightest)
         if self.kernel == GAUSSIAN and shifts.log_heights.min(initial=0) < faint:

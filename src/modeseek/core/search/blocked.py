@@ -145,7 +145,7 @@ class BlockedDensity(Density):
 
     @property
     def _needs_double(self) -> bool:
-        return self.exact or self.lightest < 1e-12
+        return self.exact or self.too_uneven_for_float32
 
     def _prepare(self, pool: Pool) -> None:
         points = self.samples.points
