@@ -17,6 +17,7 @@ JOBS = (
     "rasters",
     "large_points",
     "sweep",
+    "commands",
     "startup",
     "avx2",
 )

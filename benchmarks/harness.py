@@ -1,8 +1,12 @@
 """Timing side by side, and printing the result."""
 
 import time
+import tracemalloc
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+# A case takes a size and returns the work to time.
+Case: TypeAlias = Callable[[int], Callable[[], Any]]
 
 
 class Lap(NamedTuple):
@@ -43,3 +47,34 @@ class Table(NamedTuple):
         lines = [self.header, ["---"] * len(self.header), *self.rows]
         cells = ([f"{c:.3f}" if isinstance(c, float) else str(c) for c in line] for line in lines)
         return f"### {self.title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in cells)
+
+
+def _peak_memory(work: Callable[[], Any]) -> int:
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def sweep(title: str, cases: dict[str, Case], sizes: Sequence[int]) -> Table:
+    """Time each case at a small size, a usual one and ten times that. The first is the default."""
+    rows, default = [], 0.0
+    for label, case in cases.items():
+        works = [case(size) for size in sizes]
+        works[0]()
+        small, usual, large = (lap.seconds for lap in race(*works, budget=0.3))
+        default = default or usual
+        growth = _peak_memory(works[2]) / _peak_memory(works[1]) if large < 3 else None
+        times = map(duration, (small, usual, large))
+        rows.append(
+            [
+                label,
+                *times,
+                ratio(usual / default),
+                ratio(large / usual),
+                ratio(growth) if growth else "",
+            ]
+        )
+    header = ["Case", *(f"{size:,}" for size in sizes), "To first row", "Time ×10", "Memory ×10"]
+    return Table(title, header, rows)
