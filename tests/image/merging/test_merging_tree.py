@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -64,6 +66,23 @@ def test_a_drawing_keeps_more_regions_than_are_described():
     assert segment(board).max() == 1600 > N_PARTS
 
 
+@pytest.mark.parametrize(("side", "pitch"), [(64, 64), (200, 50), (700, 70)])
+@pytest.mark.parametrize("height", [200, -200, 600])
+def test_each_soft_spot_on_a_noisy_background_is_a_region(side, pitch, height):
+    squares = np.square(np.indices((side, side)) % pitch - pitch // 2).sum(axis=0)
+    counts = np.random.default_rng(0).poisson(400 + height * np.exp(-squares / 18))
+    labels = segment(counts.astype(np.uint16))
+    spots = labels[squares == 0]
+    assert len({*spots, labels[0, 0]}) == len(spots) + 1
+    assert labels.max() <= len(spots) + 1 + (height > 200)  # A bright halo may be a region too.
+    assert np.mean(labels[squares > 150] == labels[0, 0]) > 0.999
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.3, 0.7, 3])
+def test_low_counts_make_no_spots(rate):
+    assert segment(np.random.default_rng(0).poisson(rate, (300, 300))).max() == 1
+
+
 def test_noise_and_a_ramp_are_one_region():
     assert segment(np.random.default_rng(0).normal(size=(120, 150))).max() == 1
     assert segment(np.indices((120, 150))[1] / 150).max() == 1
@@ -128,6 +147,27 @@ def test_masked_values_play_no_part_and_islands_stay_apart(clouds):
     assert np.array_equal(labels > 0, mask)
     assert labels.max() == n_pieces(labels)
     assert tree.cut(0.9995).max() == ndimage.label(mask)[1]
+
+
+@pytest.mark.parametrize("min_size", ["auto", 1, 200])
+@pytest.mark.parametrize("count", [1, 4, 12, 30])
+def test_specks_do_not_use_up_a_count(clouds, min_size, count):
+    mask = np.random.default_rng(0).random(clouds.shape[:2]) < 0.3
+    mask[:, :140], mask[:, 140] = True, False
+    labels = segment(clouds, mask=mask, n_regions=count, min_size=min_size)
+    assert ndimage.label(mask)[1] > 500
+    assert np.array_equal(labels > 0, mask)
+    assert labels.max() == n_pieces(labels[:, :140]) == len(np.unique(labels[:, :140])) == count
+
+
+def test_a_speck_joins_its_like_and_a_large_island_stays_apart():
+    image = np.tile(np.repeat([10.0, 90, np.nan, 90, np.nan], [40, 40, 5, 30, 15]), (60, 1))
+    image[10, 120], image[30, 120] = 12, 88
+    tree = pickle.loads(pickle.dumps(segment_tree(image)))
+    assert tree.cut(DEFAULT_SCALE).max() == 5
+    labels = tree.cut(n_clusters=3)
+    assert labels[0, [0, 50, 100]].tolist() == [1, 2, 3]
+    assert labels[[10, 30], 120].tolist() == [1, 2]
 
 
 def test_threads_change_nothing(clouds):

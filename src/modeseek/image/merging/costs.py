@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from modeseek.image.merging.describe import (
     AREA,
+    BACKGROUND,
     BLEND,
     FIRST_HUE,
     HUE_SQUARES,
@@ -17,6 +18,7 @@ from modeseek.image.merging.describe import (
     N_INNER,
     OPEN_AREA,
     PART_SQUARES,
+    PEAK,
     PERIMETER,
     SECOND_HUE,
     SEPARATION,
@@ -53,6 +55,7 @@ N_TERMS = len(TERMS)
 _OWN, _TYPICAL, _SMALL = 16.0, 900.0, 0.0005
 # Caution counts in full once the parts' means vary this many times as much as the grain.
 _CLEAR = 10.0
+_JUST_APART = 0.1  # A cost that the default cut does not reach.
 
 
 @jit(inline=True)
@@ -103,10 +106,10 @@ def _overlap(roots: Singles, a: int, b: int, palette: int) -> float:
 
 @jit(inline=True)
 def beyond_photographs(description: Description, a: int, b: int, cost: float) -> float:
-    """Raise a fitted cost by the caution, and above 0 if two flat regions differ beyond doubt.
+    """Raise a fitted cost by the caution, and above 0 if two regions differ beyond doubt.
 
     Weights fitted on photographs would let a small or faint shape go. In a drawing, a map or a
-    clean scan, it is there on purpose.
+    clean scan, it is there on purpose; and a spot on a plain background is what was looked for.
     """
     regions: NDArray[np.float64] = description.regions
     per_a, per_b = 1 / regions[a, N_INNER], 1 / regions[b, N_INNER]
@@ -121,5 +124,15 @@ def beyond_photographs(description: Description, a: int, b: int, cost: float) ->
     doubt = _OWN * between + averaging * (_OWN * within + _TYPICAL * description.noise)
     cost += description.caution * min(1.0, (gap + between) / max(_CLEAR * description.grain, 1e-6))
     if gap > max(doubt, 1.0) and not regions[a, BLEND] and not regions[b, BLEND]:
-        return max(cost, 0.1 + 0.1 * math.log(gap / max(doubt, 1.0)))
+        return max(cost, _JUST_APART + 0.1 * math.log(gap / max(doubt, 1.0)))
+    if _kind(regions, a) * _kind(regions, b) < 0:
+        return max(cost, _JUST_APART)
     return cost
+
+
+@jit(inline=True)
+def _kind(regions: NDArray[np.float64], region: int) -> int:
+    """Return -1 for plain background, 1 for a spot, and 0 for anything else."""
+    if regions[region, BACKGROUND] > 0.5 * regions[region, SIZE]:
+        return -1
+    return int(regions[region, PEAK] > 0)

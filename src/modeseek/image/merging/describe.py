@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats
+from modeseek.image.merging.background import Background, measure_background
 from modeseek.image.merging.borders import Borders, separation, trace_borders
 from modeseek.image.merging.fields import HALF, Fields, blur
 from modeseek.image.merging.palettes import appearance, count_bins, material, with_companions
@@ -34,9 +35,9 @@ BORDER_CUES = {
 
 # The columns of `Description.regions`: sums over pixels, over cells, and over inner cells.
 # `PART_SQUARES` is what `INNER_SQUARES` would be if each part were flat.
-SIZE, PERIMETER, OPEN_AREA, BLEND = range(4)
-N_CELLS, LIGHT, FIRST_HUE, SECOND_HUE, HUE_SQUARES = range(4, 9)
-N_INNER, PART_SQUARES, INNER_SQUARES, INNER_VALUES = range(9, 13)
+SIZE, PERIMETER, OPEN_AREA, BLEND, BACKGROUND, PEAK = range(6)
+N_CELLS, LIGHT, FIRST_HUE, SECOND_HUE, HUE_SQUARES = range(6, 11)
+N_INNER, PART_SQUARES, INNER_SQUARES, INNER_VALUES = range(11, 15)
 # The columns of `Description.borders`: the area, and means multiplied by it.
 AREA, STRENGTH, SHARP_STEP, SEPARATION = range(4)
 
@@ -116,13 +117,14 @@ def gather_evidence(
     tasks: list[Callable[[], Singles]] = [by_appearance, by_texture, by_material]
     histograms = np.stack(pool.map(lambda task, _: tasks[task](), len(tasks), 1), axis=1) + 1e-4
     histograms *= (parts.sizes[:, None] / histograms.sum(axis=2)).astype(np.float32)[..., None]
+    background = measure_background(scene.filtered[HALF])
     return Evidence(
         pairs,
         borders.areas,
         np.stack([cues[name] for name in BORDER_CUES], axis=1),
-        _sum_regions(scene, labels, parts, pairs, borders),
+        _sum_regions(scene, labels, parts, pairs, borders, background),
         histograms,
-        _grain(scene.filtered[HALF]),
+        background.grain,
         max(1, sum(n > 1 for n in labels.shape)),
     )
 
@@ -161,20 +163,13 @@ def describe(evidence: Evidence, border_weights: Floats, caution: float = 0.0) -
     )
 
 
-def _grain(filtered: Singles) -> float:
-    """Estimate the variance of noise from the median step along the longest axis."""
-    steps = np.diff(filtered, axis=1 + int(np.argmax(filtered.shape[1:])))
-    squares = np.square(steps).sum(axis=0).ravel()[:: 1 + steps[0].size // 4000]
-    squares = squares[~np.isnan(squares)]
-    return float(np.median(squares)) if len(squares) else np.inf
-
-
 def _sum_regions(
     scene: Scene,
     labels: NDArray[np.int32],
     parts: Regions,
     pairs: NDArray[np.int32],
     borders: Borders,
+    background: Background,
 ) -> Floats:
     n_regions = len(parts.sizes)
     regions = np.zeros((n_regions, INNER_VALUES + len(scene.filtered)))
@@ -199,6 +194,8 @@ def _sum_regions(
     net = np.linalg.norm([np.bincount(ends, pull, n_regions) for pull in pulls.T], axis=0)
     gross = np.bincount(ends, np.linalg.norm(pulls, axis=1), n_regions)
     regions[:, BLEND] = thin & (net < 0.98 * gross)
+
+    regions[:, [BACKGROUND, PEAK]] = parts.sizes[:, None] * background.mark(means, pairs)
     return regions
 
 

@@ -18,6 +18,7 @@ from modeseek.image.merging.defaults import choose_bandwidths, choose_caution, c
 from modeseek.image.merging.describe import Evidence, Scene, describe, gather_evidence
 from modeseek.image.merging.fields import Fields, measure_fields
 from modeseek.image.merging.fragments import label_fragments
+from modeseek.image.merging.islands import Islands, find_islands, with_islands
 from modeseek.image.merging.sketch import Grid, choose_grid, draw_sketch
 from modeseek.image.merging.ward import Thinned, absorb, thin
 from modeseek.image.prepared import PreparedImage
@@ -52,6 +53,7 @@ class Survey(NamedTuple):
     members: NDArray[np.int32]
     evidence: Evidence | None
     drawing: bool
+    islands: Islands | None
 
 
 class Fragments(NamedTuple):
@@ -173,7 +175,7 @@ def survey_fragments(
     pool.report("Merging", 1.0)
     drawing = _is_drawing(regions, cells, filtered)
     members = parts.members[linked]
-    return Survey(leaves, parts.merges, members, evidence, drawing)
+    return Survey(leaves, parts.merges, members, evidence, drawing, find_islands(parts))
 
 
 def grow_tree(
@@ -194,13 +196,15 @@ def grow_tree(
         scales = np.maximum(scales, DEFAULT_SCALE + 0.01)
     merges = np.concatenate([found.fine_merges, found.members[merges]])
 
-    leaves, n_forced = found.leaves, np.count_nonzero(costs < FORCED / 2)
+    leaves, islands, n_forced = found.leaves, found.islands, np.count_nonzero(costs < FORCED / 2)
     if n_forced:  # What had to merge to reach the minimum size becomes the leaves.
         n_early, each_leaf = len(fine) + n_forced, np.arange(leaves.max() + 1)
         early = Hierarchy.from_merges(each_leaf, merges[:n_early], np.zeros(n_early), first_label=1)
         places = early.cut(DEFAULT_SCALE)
         leaves, merges, scales = places[leaves], places[merges[n_early:] + 1] - 1, scales[n_early:]
-    return Hierarchy.from_merges(leaves, merges, scales, first_label=1)
+        islands = islands and islands._replace(ties=places[islands.ties + 1] - 1)
+    tree = Hierarchy.from_merges(leaves, merges, scales, first_label=1)
+    return with_islands(tree, islands) if islands else tree
 
 
 def scale_at(costs: NDArray[np.float64]) -> NDArray[np.float64]:

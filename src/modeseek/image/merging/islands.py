@@ -1,0 +1,73 @@
+"""Counting the regions of an image that a mask has cut into pieces.
+
+A cut by scale keeps the pieces apart, so that its regions are connected. A cut by count cannot
+afford to: stray specks would use up the count. It follows a second order of merges.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modeseek.core.arrays import Floats
+from modeseek.core.hierarchy import Hierarchy
+from modeseek.image.merging.ward import Thinned
+from modeseek.image.regions import Labels, Regions, join
+
+# An island is a speck once the mainland's regions average this many times its size.
+_SPECK_RATIO = 10
+
+
+class Islands(NamedTuple):
+    """Pairs of leaves that tie each part of an island to the mainland, the largest piece.
+
+    A tie is made when the count of regions falls to its entry in `counts`.
+    """
+
+    ties: Labels
+    counts: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IslandHierarchy(Hierarchy):
+    """A tree whose cuts by count come from `by_count`, which has the same leaves."""
+
+    by_count: Hierarchy = field(kw_only=True)
+
+    def cut(
+        self, scale: float | None = None, *, n_clusters: int | None = None
+    ) -> NDArray[np.int32]:
+        """Cut as `Hierarchy.cut` does; by count, specks join the region that is most alike."""
+        if scale is None:
+            return self.by_count.cut(n_clusters=n_clusters)
+        return super().cut(scale, n_clusters=n_clusters)
+
+
+def find_islands(parts: Thinned) -> Islands | None:
+    """Tie each island to the mainland's part of nearest mean. None if the image is one piece."""
+    sizes, sums, pairs = parts.regions
+    pieces, places = join(Regions(sizes.copy(), sums.copy(), pairs.copy()), pairs)
+    if len(pieces.sizes) == 1:
+        return None
+    from scipy.spatial import KDTree
+
+    ashore = places == pieces.sizes.argmax()
+    means = sums[ashore] / sizes[ashore, None]
+    _, nearest = KDTree(means.clip(-1e12, 1e12)).query(
+        (pieces.sums / pieces.sizes[:, None]).clip(-1e12, 1e12)
+    )
+    hosts, islands = parts.members[ashore][nearest], places[~ashore]
+    return Islands(
+        np.column_stack([parts.members[~ashore], hosts[islands]]),
+        pieces.sizes.max() / _SPECK_RATIO / pieces.sizes[islands],
+    )
+
+
+def with_islands(tree: Hierarchy, islands: Islands) -> IslandHierarchy:
+    """Slot the ties among a tree's merges, for its cuts by count."""
+    inland = tree.merges[tree.scales < 1]
+    order = np.argsort(-np.append(np.arange(len(inland), 0, -1), islands.counts), kind="stable")
+    merges = np.concatenate([inland, islands.ties])[order]
+    by_count = Hierarchy.from_merges(tree.leaves, merges, np.zeros(len(merges)), first_label=1)
+    return IslandHierarchy(tree.leaves, 1, tree.merges, tree.scales, by_count=by_count)
