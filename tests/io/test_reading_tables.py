@@ -231,3 +231,25 @@ def test_a_space_that_may_mark_thousands_is_refused(read):
 def test_a_workbooks_errors_are_missing_in_text_too(read, error):
     numbers = read(CLEAN.replace("3.333", error))[2]
     np.testing.assert_array_equal(numbers, np.where(NUMBERS == 3.333, np.nan, NUMBERS))
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_far_down_a_file_rows_are_still_checked_one_by_one(read, quote):
+    start = "a,b,c\n" + f"{quote}1.5{quote},2.5,3.5\n" * 200
+    with pytest.raises(ValueError, match="row 203 has 4 cells"):
+        read(start + "1,2\n1,2,3,4\n")
+    table = read(start + ",,\n4,5,6\n,,")[0]
+    assert table.row_numbers[-2:].tolist() == [201, 203]
+
+
+def test_a_sheet_keeps_its_row_numbers_whole_numbers_and_numbers_typed_as_text(read, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet("Empty")
+        sheet = book.add_worksheet()
+        rows = [["a", "b"], [1.5, 7], [" "], ["2.5", "NA"], [], ["3.5", "8"], [1e16, 9]]
+        for place, row in enumerate(rows, 4):
+            sheet.write_row(place, 2, row)
+    table, _, numbers = read(None, "book.xlsx")
+    assert table.row_numbers.tolist() == [6, 8, 10, 11]
+    assert list(map(repr, table.columns["b"])) == ["7", "'NA'", "'8'", "9"]
+    np.testing.assert_array_equal(numbers.T, [[1.5, 2.5, 3.5, 1e16], [7, np.nan, 8, 9]])

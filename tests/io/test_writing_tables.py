@@ -3,11 +3,13 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 import python_calamine
 
+from modeseek.io.input import Reading
 from modeseek.io.table import TEXT, Table
-from modeseek.io.tables import check_format, write_table
+from modeseek.io.tables import check_format, read_table, write_table
 
 NOTES = ["=1+1", "-2-3", 'a, "b"\nc', "@home"]
 TABLE = Table.of(
@@ -49,6 +51,11 @@ def test_a_workbook_holds_text_as_text(tmp_path):
         check_format(tmp_path / "t.xlsx", Table.of({"x": np.zeros(2**20)}))
 
 
+def test_markup_in_a_cell_does_not_reach_a_workbooks_xml(tmp_path):
+    write_table(tmp_path / "t.xlsx", Table.of({"a": np.array(["<r>R&D</r>"], TEXT)}))
+    assert read_table(tmp_path / "t.xlsx", Reading()).columns["a"].tolist() == ["<r>R&D</r>"]
+
+
 def test_parquet(tmp_path):
     write_table(tmp_path / "t.parquet", TABLE)
     frame = pd.read_parquet(tmp_path / "t.parquet")
@@ -60,3 +67,40 @@ def test_geojson_has_longitude_first_and_no_place_for_a_skipped_row(tmp_path):
     first, second = json.loads((tmp_path / "t.geojson").read_text())["features"]
     assert first["geometry"] == {"type": "Point", "coordinates": [-178.5, -20]}
     assert (first["properties"]["zip"], second["geometry"]) == ("00501", None)
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ("7", 7),
+        ("0.5", 0.5),
+        ("none", None),
+        ("007", "007"),
+        ("1\n2", "1\n2"),
+        ("1\x002", "1\x002"),
+    ],
+)
+def test_a_column_has_one_type_whichever_block_decides_it(tmp_path, monkeypatch, last, expected):
+    monkeypatch.setattr("modeseek.io.table.BLOCK_ROWS", 2)
+    table = Table.of({"5%s": np.array(["1", "-2", "", "4", last], TEXT)})
+    first = ["1", "-2", "", "4"] if isinstance(expected, str) else [1, -2, None, 4]
+    records = [{"5%s": value} for value in [*first, expected]]
+    write_table(tmp_path / "t.json", table)
+    assert json.loads((tmp_path / "t.json").read_text()) == records
+    write_table(tmp_path / "t.parquet", table)
+    stored = pyarrow.parquet.read_table(tmp_path / "t.parquet")
+    assert stored.to_pylist() == records
+    assert type(stored[0][0].as_py()) is (int if expected is None else type(expected))
+
+
+def test_json_keeps_nested_values_and_has_no_infinity(tmp_path):
+    cells = [[1, 2], {"a": "b\nc", "d": 1}, float("inf"), "", None, True]
+    write_table(tmp_path / "t.json", Table.of({"v": np.fromiter(cells, object)}))
+    values = [record["v"] for record in json.loads((tmp_path / "t.json").read_text())]
+    assert values == [*cells[:2], None, None, None, True]
+
+
+def test_an_arrays_bytes_are_written_as_text(tmp_path):
+    np.save(tmp_path / "t.npy", np.array([(b"oak", 1.5)], [("tree", "S5"), ("x", float)]))
+    write_table(tmp_path / "t.csv", read_table(tmp_path / "t.npy", Reading()))
+    assert (tmp_path / "t.csv").read_text() == "tree,x\noak,1.5\n"

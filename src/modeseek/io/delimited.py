@@ -40,13 +40,15 @@ def read_delimited(data: bytes, options: Reading) -> Table:
     body = _Body(len(names), most_rows=data.count(b"\n") + data.count(b"\r") + 1)
     body.add_rows(head[n_above:])
     next_number = head[-1].number + 1
-    while lines := file.readlines(_BLOCK_CHARACTERS):
-        if (cells := _split_plain(lines, separator, len(names))) is not None:
-            body.add_cells(cells, range(next_number, next_number + len(lines)))
+    while text := file.read(_BLOCK_CHARACTERS) + file.readline():
+        text = text if text.endswith("\n") else text + "\n"
+        n_lines = text.count("\n")
+        if (cells := _split_full_rows(text, n_lines, separator, len(names))) is not None:
+            body.add_cells(cells, np.arange(next_number, next_number + n_lines))
         else:  # A quoted line break makes a row of several lines, so this may read on.
-            rows = _rows(itertools.chain(lines, file), separator, next_number)
-            body.add_rows(list(itertools.islice(rows, len(lines))))
-        next_number += len(lines)
+            rows = _rows(itertools.chain(io.StringIO(text), file), separator, next_number)
+            body.add_rows(itertools.islice(rows, n_lines))
+        next_number += n_lines
     columns = [column[: body.n_rows] for column in body.columns]
     table = finish(names, columns, body.numbers[: body.n_rows])
     is_open_ended = not data.rstrip(b"\0").endswith((b"\n", b"\r"))
@@ -106,10 +108,14 @@ def _has_decimal_commas(lines: list[str]) -> bool:
     return True
 
 
+def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
 def _rows(lines: Iterable[str], separator: str, first_number: int) -> Iterator[Row]:
     number = first_number
     try:
-        for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+        for cells in _reader(lines, separator):
             yield Row(number, cells)
             number += 1
     except csv.Error:
@@ -118,14 +124,25 @@ def _rows(lines: Iterable[str], separator: str, first_number: int) -> Iterator[R
         ) from None
 
 
-def _split_plain(lines: list[str], separator: str, width: int) -> list[str] | None:
-    """Split lines in one go if each is a full row with no quotes, as in most large files."""
-    if set(map(str.count, lines, itertools.repeat(separator))) != {width - 1}:
+def _split_full_rows(text: str, n_lines: int, separator: str, width: int) -> list[str] | None:
+    """Split lines in one go if each is a full row that is not empty, as in most large files."""
+    if '"' in text or separator + " " in text or "\n " in text or text.startswith(" "):
+        try:
+            rows = list(_reader(io.StringIO(text), separator))
+        except csv.Error:
+            return None
+        is_full = len(rows) == n_lines and set(map(len, rows)) == {width}
+        is_filled = all(map(str.strip, map("".join, rows)))
+        return list(itertools.chain.from_iterable(rows)) if is_full and is_filled else None
+    # Each line's end becomes a cell, which shows whether the row before it is full.
+    cells = text.replace("\n", f"{separator}\n{separator}").split(separator)
+    cells.pop()
+    ends = slice(width, None, width + 1)
+    is_full = len(cells) == n_lines * (width + 1) and cells[ends].count("\n") == n_lines
+    if not is_full or f"\n{separator * (width - 1)}\n" in "\n" + text:
         return None
-    flat = separator + "".join(lines).removesuffix("\n").replace("\n", separator)
-    if '"' in flat or separator + " " in flat or separator * (width - 1) + "\n" in lines:
-        return None
-    return flat.split(separator)[1:]
+    del cells[ends]
+    return cells
 
 
 class _Body:
@@ -137,7 +154,7 @@ class _Body:
         self.n_rows = 0
         self.short_rows: list[int] = []
 
-    def add_cells(self, cells: Sequence[str], numbers: Sequence[int]) -> None:
+    def add_cells(self, cells: Sequence[str], numbers: Sequence[int] | np.ndarray) -> None:
         rows = slice(self.n_rows, self.n_rows + len(numbers))
         for place, column in enumerate(self.columns):
             column[rows] = cells[place :: len(self.columns)]
@@ -158,19 +175,25 @@ def write_delimited(file: TextIO, table: Table, separator: str, *, with_names: b
     """Write the names and the rows. No text becomes a formula in a spreadsheet."""
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
     if with_names:
-        writer.writerow(_defused(list(table.columns)))
+        writer.writerow(_defused(list(table.columns))[0])
     for block in blocks(len(table)):
-        columns = [_defused(as_text(column[block])) for column in table.columns.values()]
-        everything = "".join(map("".join, columns))
-        if len(columns) == 1 or any(special in everything for special in separator + '"\r\n'):
+        columns, words = [], ""
+        for column in table.columns.values():
+            cells = as_text(column[block])
+            if column.dtype.kind not in "iuf":  # A stored number is no formula, and has no quotes.
+                cells, joined = _defused(cells)
+                words += joined
+            columns.append(cells)
+        if len(columns) == 1 or any(special in words for special in separator + '"\r\n'):
             writer.writerows(zip(*columns, strict=True))
         else:  # Nothing to quote, and joining is several times quicker.
             file.write("\n".join(map(separator.join, zip(*columns, strict=True))) + "\n")
 
 
-def _defused(cells: list[str]) -> list[str]:
+def _defused(cells: list[str]) -> tuple[list[str], str]:
+    """Return the cells with a quote before each formula, and their text in one string."""
     joined = "\0".join(["", *cells, ""])
     if joined.count("\0") > len(cells) + 1:  # Spreadsheets skip a NUL, so it could hide a formula.
         return _defused([cell.replace("\0", "") for cell in cells])
     defused, n_formulas = _FORMULA.subn("\0'", joined)
-    return defused.split("\0")[1:-1] if n_formulas else cells
+    return defused.split("\0")[1:-1] if n_formulas else cells, defused

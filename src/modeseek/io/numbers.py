@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from modeseek.io.table import TEXT, blocks, cell_text
+from modeseek.io.table import as_text, blocks, cell_text, is_of_type
 
 POINT, COMMA = ".", ","
 
@@ -94,25 +94,28 @@ def read_numbers(cells: np.ndarray, mark: str | None) -> np.ndarray:
         return cells.astype(np.float64)
     numbers = np.empty(len(cells))
     for block in blocks(len(cells)):
-        items = cells[block].tolist()
+        own, out = cells[block], numbers[block]
+        rest: slice | np.ndarray = slice(None)
+        if cells.dtype == object:  # Only what is not stored as a number needs reading.
+            is_number = is_of_type(own, int, float)
+            out[is_number], rest = own[is_number], ~is_number
         try:
-            numbers[block] = _read_plain(
-                items if cells.dtype == TEXT else map(cell_text, items), mark
-            )
+            out[rest] = _read_plain(as_text(own[rest]), mark)
         except ValueError:
-            numbers[block] = [_read(cell, mark, i) for i, cell in enumerate(items, block.start)]
+            out[:] = [_read(cell, mark, i) for i, cell in enumerate(own.tolist(), block.start)]
     return numbers
 
 
-def _read_plain(cells: Iterable[str], mark: str | None) -> np.ndarray:
+def _read_plain(cells: list[str], mark: str | None) -> np.ndarray:
     """Read a block at once, or raise ValueError if any cell needs a closer look."""
-    cells = list(cells)
-    joined = "\n".join(cells)
+    joined = "\0".join(cells)
     if "_" in joined or (mark != POINT and POINT in joined):  # float takes 1_0 for ten.
         raise ValueError
-    if mark == COMMA:
-        cells = [cell.replace(COMMA, POINT) for cell in cells]
-    if "" in cells:
+    if mark == COMMA and COMMA in joined:
+        if joined.count("\0") >= len(cells):
+            raise ValueError
+        cells = joined.replace(COMMA, POINT).split("\0")
+    if not all(cells):
         cells = [cell or "nan" for cell in cells]
     return np.fromiter(map(float, cells), np.float64, len(cells))
 

@@ -52,6 +52,12 @@ def is_blank(cells: Iterable[Any]) -> bool:
     return not any(cell_text(cell).strip() for cell in cells)
 
 
+def is_of_type(cells: np.ndarray, *kinds: type) -> np.ndarray:
+    """Tell which of an array's objects are of exactly these types."""
+    matches = map(set(kinds).__contains__, map(type, cells.flat))
+    return np.fromiter(matches, bool, cells.size).reshape(cells.shape)
+
+
 def blocks(n_rows: int) -> Iterator[slice]:
     """Cover `n_rows` rows in blocks."""
     return (slice(start, start + BLOCK_ROWS) for start in range(0, n_rows, BLOCK_ROWS))
@@ -73,7 +79,13 @@ def as_text(cells: np.ndarray) -> list[str]:
     if cells.dtype.kind in "iu":
         return list(map(str, cells.tolist()))
     # NumPy's own scalars print a float32 with no false digits.
-    return list(map(cell_text, cells.tolist() if cells.dtype == np.float64 else cells))
+    texts = list(map(str, cells.tolist() if cells.dtype in (np.float64, object) else cells))
+    is_void = cells != cells
+    if cells.dtype == object:
+        is_void |= np.equal(cells, np.array(None))
+    for place in np.flatnonzero(is_void).tolist():
+        texts[place] = ""
+    return texts
 
 
 def cell_text(cell: Any) -> str:

@@ -5,15 +5,33 @@ import itertools
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from modeseek.io.input import Reading, RefusalError
-from modeseek.io.layout import HEAD_ROWS, find_layout, finish, fitted, numeric_columns
-from modeseek.io.table import Row, Table, is_blank
+from modeseek.io.layout import HEAD_ROWS, find_layout, finish, numeric_columns
+from modeseek.io.table import Row, Table, blocks, is_blank, is_of_type
+from modeseek.io.typed import as_typed
 
 MAX_ROWS, MAX_COLUMNS, MAX_CHARACTERS = 1_048_575, 16_384, 32_767
+_CLOCKS = {
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.date: "yyyy-mm-dd",
+    datetime.time: "hh:mm:ss",
+}
+
+
+class _Sheet(NamedTuple):
+    """The rows that are not empty, as an array of objects."""
+
+    name: str
+    cells: np.ndarray
+    row_numbers: np.ndarray
+
+    def head(self) -> list[Row]:
+        numbers, rows = self.row_numbers[:HEAD_ROWS].tolist(), self.cells[:HEAD_ROWS].tolist()
+        return list(map(Row, numbers, rows))
 
 
 def read_workbook(path: Path, options: Reading) -> Table:
@@ -31,34 +49,39 @@ def read_workbook(path: Path, options: Reading) -> Table:
                 known = ", ".join(workbook.sheet_names)
                 raise RefusalError(f"it has no sheet {options.sheet!r}, only {known}.")
         sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-    rows = list(_rows(_choose(sheets)))
-    layout = find_layout(rows[:HEAD_ROWS], options.header)
-    body, width = rows[layout.n_above :], len(layout.names)
-    cells = np.array([fitted(row, width) for row in body], object).reshape(-1, width)
-    return finish(layout.names, list(cells.T), np.array([row.number for row in body]))
+    sheet = _choose(list(map(_read_sheet, sheets)))
+    columns, n_above = find_layout(sheet.head(), options.header)
+    return finish(columns, list(sheet.cells[n_above:].T), sheet.row_numbers[n_above:])
 
 
-def _choose(sheets: list[Any]) -> Any:
-    numeric = [s for s in sheets if numeric_columns(list(itertools.islice(_rows(s), HEAD_ROWS)))]
+def _read_sheet(stored: Any) -> _Sheet:
+    cells = np.fromiter(itertools.chain.from_iterable(stored.iter_rows()), object)
+    cells = cells.reshape(-1, max(stored.width, 1))
+    is_number = is_of_type(cells, float)
+    is_filled = np.count_nonzero(is_number, axis=1) > 0
+    unsure = ~is_filled & (cells != "").any(axis=1)
+    is_filled[unsure] = [not is_blank(row) for row in cells[unsure]]
+
+    # A workbook holds every number as a float, but 7 was typed as 7.
+    numbers = cells[is_number].astype(float)
+    is_whole = (numbers == np.floor(numbers)) & (abs(numbers) < 1e15)
+    cells.flat[np.flatnonzero(is_number)[is_whole]] = numbers[is_whole].astype(np.int64)
+    last_row = stored.end[0] + 1 if cells.size else 0
+    row_numbers = np.flatnonzero(is_filled) + (last_row - len(cells) + 1)
+    return _Sheet(stored.name, cells[is_filled], row_numbers)
+
+
+def _choose(sheets: list[_Sheet]) -> _Sheet:
+    numeric = [sheet for sheet in sheets if numeric_columns(sheet.head())]
     if len(numeric) > 1:
         names = ", ".join(sheet.name for sheet in numeric)
-        if max(numeric, key=lambda sheet: sheet.height) is not numeric[0]:
+        if max(numeric, key=lambda sheet: np.ptp(sheet.row_numbers)) is not numeric[0]:
             raise RefusalError(f"several sheets hold numbers: {names}. Choose one with --sheet.")
         warnings.warn(f"read only the first of the sheets {names}. See --sheet.", stacklevel=2)
     return (numeric or sheets)[0]
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
-    for place, cells in enumerate(sheet.to_python()):
-        if not is_blank(cells):
-            # A workbook holds every number as a float, but 7 was typed as 7.
-            typed = [
-                int(c) if type(c) is float and c % 1 == 0 and abs(c) < 1e15 else c for c in cells
-            ]
-            yield Row(sheet.start[0] + place + 1, typed)
-
-
-def write_workbook(path: Path, columns: dict[str, list[Any]]) -> None:
+def write_workbook(path: Path, table: Table) -> None:
     """Write one sheet. Text stays text, whatever it starts with."""
     import xlsxwriter
 
@@ -66,22 +89,25 @@ def write_workbook(path: Path, columns: dict[str, list[Any]]) -> None:
     options = {"constant_memory": True, "tmpdir": path.parent, "remove_timezone": True}
     with path.open("wb") as file, xlsxwriter.Workbook(file, options) as workbook:
         sheet = workbook.add_worksheet()
-        clocks = {
-            datetime.datetime: workbook.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
-            datetime.date: workbook.add_format({"num_format": "yyyy-mm-dd"}),
-            datetime.time: workbook.add_format({"num_format": "hh:mm:ss"}),
-        }
-        rows = itertools.chain([columns], zip(*columns.values(), strict=True))
-        for row, cells in enumerate(rows):
+        clocks = {kind: workbook.add_format({"num_format": x}) for kind, x in _CLOCKS.items()}
+        for row, cells in enumerate(_typed_rows(table)):
             for column, cell in enumerate(cells):
-                if cell is None or cell == "":
-                    continue
-                if type(cell) in clocks:
-                    sheet.write_datetime(row, column, cell, clocks[type(cell)])
-                elif isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < 1e15):
-                    sheet.write(row, column, cell)
-                elif sheet.write_string(row, column, str(cell)):
+                kind = type(cell)
+                if kind is float or (kind is int and -1e15 < cell < 1e15):
+                    sheet.write_number(row, column, cell)
+                elif kind is bool:
+                    sheet.write_boolean(row, column, cell)
+                elif kind in clocks:
+                    sheet.write_datetime(row, column, cell, clocks[kind])
+                elif cell not in (None, "") and sheet.write_string(row, column, str(cell)):
                     raise ValueError(
                         f"Row {row + 1} has a cell of more than {MAX_CHARACTERS:,} characters, "
                         "which a workbook cannot hold. Use .csv."
                     )
+
+
+def _typed_rows(table: Table) -> Iterator[tuple[Any, ...]]:
+    yield tuple(table.columns)
+    columns = list(map(as_typed, table.columns.values()))
+    for block in blocks(len(table)):
+        yield from zip(*(column[block].tolist() for column in columns), strict=True)
