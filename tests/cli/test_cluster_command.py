@@ -83,6 +83,7 @@ def test_no_options_but_a_plot(modeseek_command, names):
         (TABLE, "--bandwidth 2x", "A bandwidth is a number"),
         (DATE_LINE.replace("170,-16.8", "-16.8,170"), "", "Row 5, column lat: '170' is beyond 90"),
         (DATE_LINE.replace(",9", ",-9"), "--weight minutes", "minutes: '-9' is a negative"),
+        ("x,y\n1.5,2\n-1.7e308,3\n", "", "Row 3, column x: '-1.7e308' is too large"),
     ],
 )
 def test_refusals_name_the_cause(modeseek_command, content, options, cause):

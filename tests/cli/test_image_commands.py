@@ -105,6 +105,14 @@ def test_a_forbidden_file_does_not_stop_the_rest(modeseek_command, photo, monkey
     assert Path("out/in.png").exists()
 
 
+def test_a_last_slash_marks_a_folder_whose_name_has_a_dot(modeseek_command, photo):
+    assert modeseek_command("smooth in.png -o out.v2").status == 1
+    assert modeseek_command("smooth in.png -o out.v2/").status == 0
+    assert modeseek_command("segment in.png --method classic --table t.v2/").status == 0
+    assert Path("out.v2/in.png").is_file()
+    assert Path("t.v2/in.csv").is_file()
+
+
 def test_a_dash_is_not_taken_for_a_folder(modeseek_command, photo):
     run = modeseek_command("segment in.png -o -")
     assert (run.status, "standard output" in run.err, Path("-").exists()) == (1, True, False)

@@ -4,7 +4,6 @@ import sys
 import numba
 import pytest
 
-import modeseek.io.tables
 from modeseek.cli import voice
 
 
@@ -46,7 +45,7 @@ def test_ctrl_c_shows_no_traceback(modeseek_command, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(modeseek.io.tables, "read_table", interrupt)
+    monkeypatch.setattr("modeseek.cli.cluster.whole.read_table", interrupt)
     assert modeseek_command("cluster a.csv") == (130, "", "modeseek: error: interrupted.\n")
 
 

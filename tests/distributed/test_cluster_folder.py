@@ -47,6 +47,14 @@ def test_every_row_comes_back_in_order_with_its_cluster(table, output, capsys):
     assert {path.name for path in Path().iterdir()} == {"in", output, "modes.csv"}
 
 
+def test_a_last_slash_marks_a_folder_whose_name_has_a_dot(table):
+    assert run("in -o out.v2") == 1
+    assert run("in -o out.v2/") == 0
+    assert Path("out.v2").is_dir()
+    assert len(pd.read_parquet("out.v2")) == len(table)
+    assert run("in -o out.v2/") == 1
+
+
 @pytest.mark.parametrize("source", ["in", "in/year=2024/a.parquet"])
 def test_a_scheduler_does_the_work(table, client, monkeypatch, source):
     monkeypatch.setattr("modeseek.api.dask_points.MOST_VALUES_WHOLE", 0)

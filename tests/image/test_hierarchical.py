@@ -7,7 +7,7 @@ from modeseek.image import hierarchical, shapes
 from modeseek.image.bandwidths import Bandwidths
 from modeseek.image.centers import gather_modes
 from modeseek.image.prepared import Encoding, prepare
-from modeseek.image.reclustering import climb_centers
+from modeseek.image.reclustering import Windows, climb_centers
 from modeseek.image.smoothing import filter_image
 from modeseek.runtime.pool import Pool
 from tests.reference import images as reference
@@ -36,7 +36,7 @@ def test_centers_climb_as_in_the_reference(kernel, n_dims):
     rng = np.random.default_rng(0)
     positions, values = rng.uniform(0, 5, (300, n_dims)), rng.normal(0, 0.7, (300, 2))
     weights, points = rng.integers(1, 50, 300).astype(float), np.hstack([positions, values])
-    moves = climb_centers(list(points.T), n_dims, weights, Pool(), kernel=KERNELS[kernel])
+    moves = climb_centers(list(points.T), n_dims, weights, Windows(KERNELS[kernel]), Pool())
     expected = np.hstack(reference.climb(positions, values, weights, kernel))
     assert np.isclose(points + moves.T, expected, atol=1e-3).all(axis=1).mean() > 0.99
 
@@ -53,7 +53,7 @@ def test_each_pixel_ends_near_its_center_in_an_image_of_several_chunks():
 
 def test_centers_get_fewer_and_keep_their_weight():
     centers = first_level(hills())[2]
-    schedule = [FIRST.scaled(factor) for factor in (1, 1.4, 1.9, 2.5)]
+    schedule = [Bandwidths(FIRST.spatial * k, FIRST.range * k) for k in (1, 1.4, 1.9, 2.5)]
     levels = list(
         hierarchical.climb_levels(centers, schedule, hierarchical.Options(FLAT, 1), Pool())
     )
@@ -132,7 +132,7 @@ def test_range_factors_decide_which_centers_see_each_other():
     points, weights = [np.zeros(2), np.zeros(2), np.array([0, 1.5])], np.ones(2)
     for factors, step in [([1.0, 1.0], 0), ([2.0, 2.0], 0.75), ([0.5, 2.0], 0)]:
         moves = climb_centers(
-            points, 2, weights, Pool(), kernel=FLAT, range_factors=np.array(factors)
+            points, 2, weights, Windows(FLAT, range_factors=np.array(factors)), Pool()
         )
         np.testing.assert_allclose(moves[2], [step, -step])
 
@@ -147,4 +147,4 @@ def test_texture_gets_a_wider_range_bandwidth_than_smooth_areas():
 def test_a_level_that_would_take_hours_is_refused():
     points = [np.zeros(400_000)] * 3
     with pytest.raises(ValueError, match="smaller steps"):
-        climb_centers(points, 2, np.ones(400_000), Pool(), kernel=FLAT)
+        climb_centers(points, 2, np.ones(400_000), Windows(FLAT), Pool())

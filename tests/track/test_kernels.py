@@ -26,7 +26,7 @@ def test_moments_of_a_window_that_cuts_through_pixels(seed):
     weights = random.random((20, 32), np.float32)
     window = np.round([*random.uniform(0, (32, 20)), *random.uniform(3, 30, 2)], 1)
     expected = slow.moments(weights, *window, level=0.25)
-    assert measure(weights, *window, 0.25) == pytest.approx(expected, rel=1e-3, abs=1e-3)
+    assert measure(weights, tuple(window), 0.25) == pytest.approx(expected, rel=1e-3, abs=1e-3)
 
 
 @pytest.mark.parametrize(

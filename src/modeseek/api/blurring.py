@@ -8,10 +8,9 @@ from sklearn.base import BaseEstimator, ClusterMixin
 
 from modeseek.api import point_checks as checks
 from modeseek.api.estimator import validate
-from modeseek.api.point_fit import Bandwidth, warn_unconverged
+from modeseek.api.point_fit import Bandwidth, scale_by, warn_unconverged
 from modeseek.bandwidth.rules import RULES
 from modeseek.cluster.blurring import blur
-from modeseek.cluster.scale import scale_by_number, scale_by_rule
 from modeseek.cluster.settings import Settings
 from modeseek.core.geometry import MetricName, embed
 from modeseek.core.kernels import KERNELS, KernelName
@@ -92,15 +91,11 @@ class BlurringMeanShift(ClusterMixin, BaseEstimator):
         stopping = checks.check_stopping(self.tol, self.max_iter)
         kernel_name = checks.check_kernel(self.kernel, by_rule=isinstance(self.bandwidth, str))
         kernel, embedded, present = KERNELS[kernel_name], embed(points, self.metric), weights > 0
-        samples = embedded[present], weights[present]
+        rules = ("auto", *RULES)
+        width = checks.check_bandwidth_or_rule(self.bandwidth, rules, points.shape[1], self.metric)
 
         with open_pool(self.n_jobs, self.progress) as pool:
-            if isinstance(self.bandwidth, str):
-                rule = checks.check_choice(self.bandwidth, ("auto", *RULES), "bandwidth")
-                scale = scale_by_rule(*samples, rule, self.metric, kernel, pool)
-            else:
-                widths = checks.check_bandwidth(self.bandwidth, points.shape[1], self.metric)
-                scale = scale_by_number(*samples, widths, self.metric, kernel, pool)
+            scale = scale_by(embedded[present], weights[present], width, self.metric, kernel, pool)
             frame = scale.frame
             settings = Settings(kernel, stopping, self.exact, sphere_radius=frame.sphere_radius)
             blurred = blur(scale.samples, settings, pool)

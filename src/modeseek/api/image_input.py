@@ -22,6 +22,16 @@ PLAUSIBLE_BANDS = 16
 _EXTREME = 1e12
 
 
+class Description(NamedTuple):
+    """An image and what the user said of it: the arguments of `read_image`, not yet checked."""
+
+    image: Any
+    color_space: ColorSpace
+    channel_axis: ChannelAxis
+    mask: Any
+    spacing: ArrayLike | None
+
+
 class Source(NamedTuple):
     """A checked image. `pixels` is a view of it with the channels last, alpha included."""
 

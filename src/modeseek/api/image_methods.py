@@ -1,6 +1,7 @@
 """Checking the options of each segmentation method, and running it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -10,9 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from modeseek.api.image_input import Source, positive_numbers, whole_number
 from modeseek.core.hierarchy import Hierarchy
 from modeseek.core.kernels import FLAT, kernel_named, spread
-from modeseek.image import hierarchical
+from modeseek.image import classic, hierarchical
 from modeseek.image.bandwidths import Bandwidths, choose_range_bandwidth, choose_spatial_bandwidth
-from modeseek.image.classic import segment_classic
 from modeseek.image.edges import edge_confidence
 from modeseek.image.merging import DEFAULT_SCALE, merge_tree
 from modeseek.image.prepared import PreparedImage
@@ -59,6 +59,19 @@ class Window(NamedTuple):
         return spread(FLAT, n_dims) / spread(self.kernel, n_dims)
 
 
+class Method(NamedTuple):
+    """A way to segment, with its options. A `min_size` of None is automatic."""
+
+    name: str
+    min_size: int | None
+    n_regions: int | None = None
+    scale: float | None = None
+    schedule: Schedule | None = None
+    anisotropic: bool = False
+    edge_confidence: Any = False
+    min_support: int | None = None
+
+
 def read_window(source: Source, spatial: Any, range_: Any, kernel: Any) -> Window:
     """Check the bandwidths and the kernel."""
     return Window(
@@ -68,84 +81,80 @@ def read_window(source: Source, spatial: Any, range_: Any, kernel: Any) -> Windo
     )
 
 
-def check_method(method: Any, **options: Any) -> None:
-    """Refuse an unknown method, or an option that is set and belongs to another."""
+def read_method(method: Any, min_size: Any, **options: Any) -> Method:
+    """Check a method and its options, as far as that can be done without the image."""
     if not isinstance(method, str) or method not in _OPTIONS:
         raise ValueError(f"method must be one of {', '.join(map(repr, _OPTIONS))}, not {method!r}.")
     for name, value in options.items():
         if value is not None and value is not False and name not in _OPTIONS[method]:
             owners = " or ".join(repr(other) for other, own in _OPTIONS.items() if name in own)
             raise ValueError(f"{name} is an option of method={owners}, not of {method!r}.")
+    least = None if _is_auto(min_size) else max(1, whole_number("min_size", min_size, 0))
+    given = Method(method, least, **options)
+    n_regions, scale = given.n_regions, given.scale
+    if n_regions is not None and scale is not None:
+        raise ValueError("Give either n_regions or scale, not both.")
+    if scale is not None and not (isinstance(scale, float | int | np.number) and 0 <= scale <= 1):
+        raise ValueError(f"scale must be from 0 to 1, not {scale!r}. For a count, use n_regions.")
+    return given._replace(
+        n_regions=None if n_regions is None else whole_number("n_regions", n_regions, 1),
+        min_support=whole_number("min_support", given.min_support or 0, 0),
+    )
 
 
-def read_min_size(min_size: Any) -> int | None:
-    """Check the least region size; None is automatic."""
-    return None if _is_auto(min_size) else max(1, whole_number("min_size", min_size, 0))
-
-
-def run_classic(
-    source: Source,
-    window: Window,
-    pool: Pool,
-    min_size: int | None,
-    edges: Any,
-    min_support: int | None,
-) -> NDArray[np.int32]:
+def run_classic(source: Source, window: Window, method: Method, pool: Pool) -> NDArray[np.int32]:
     """Segment by the classic method."""
-    least_support = whole_number("min_support", min_support or 0, 0)
     image = source.prepared(pool)
     bandwidths = window.bandwidths(image)
-    confidence = None
+    edges, confidence = method.edge_confidence, None
     if np.ndim(edges) or edges not in (True, False, None):
         confidence = _read_confidence(edges, image)
     elif edges:
         confidence = edge_confidence(image, bandwidths.range)
     if not image.valid.any():
         return np.zeros(image.shape, np.int32)
-    return segment_classic(
-        image,
-        bandwidths,
-        pool,
-        kernel=window.kernel,
-        min_size=min_size or usual_min_size(image),
-        min_support=least_support,
-        confidence=confidence,
-    )
+    least = method.min_size or usual_min_size(image)
+    options = classic.Options(window.kernel, least, method.min_support or 0, confidence)
+    return classic.segment_classic(image, bandwidths, options, pool)
 
 
 def grow_tree(
-    source: Source,
-    window: Window,
-    pool: Pool,
-    method: str,
-    min_size: int | None,
-    schedule: Schedule | None,
-    anisotropic: bool,
+    source: Source, window: Window, method: Method, pool: Pool
 ) -> tuple[Hierarchy, float]:
     """Build a tree by either tree method; return it, and the scale at which `segment` cuts it."""
-    levels = None if schedule is None else read_schedule(schedule, window, source)
     image = source.prepared(pool)
-    if method == "merging":
+    if method.name == "merging":
         tree = merge_tree(
             image,
             pool,
             spatial_bandwidth=window.spatial,
             range_bandwidth=window.range,
             kernel=window.kernel,
-            min_size=min_size,
+            min_size=method.min_size,
         )
         return tree, DEFAULT_SCALE
+    levels, options = plan_levels(source, window, method, image, partial(window.bandwidths, image))
     if not image.valid.any():
         return Hierarchy.from_merges(np.zeros(image.shape), [], [], first_label=1), 0.0
-
-    adaptive = levels is None and window.range is None
-    if levels is None:
-        final = window.bandwidths(image, hierarchical.GROWTH)
-        levels = hierarchical.geometric_schedule(image, final)
-    least = min_size or usual_min_size(image)
-    options = hierarchical.Options(window.kernel, least, bool(anisotropic), adaptive)
     tree = hierarchical.hierarchical_tree(image, levels, options, pool)
     return tree, tree.level_scales[-1]
+
+
+def plan_levels(
+    source: Source,
+    window: Window,
+    method: Method,
+    image: PreparedImage,
+    choose: Callable[[float], Bandwidths],
+) -> tuple[list[Bandwidths], hierarchical.Options]:
+    """Settle the hierarchical method's levels. `choose` is `Window.bandwidths`, given a growth."""
+    if method.schedule is None:
+        levels = hierarchical.geometric_schedule(image, choose(hierarchical.GROWTH))
+    else:
+        levels = _read_schedule(method.schedule, window, source)
+    least = method.min_size or usual_min_size(image)
+    adaptive = method.schedule is None and window.range is None
+    return levels, hierarchical.Options(window.kernel, least, method.anisotropic, adaptive)
 
 
 def usual_min_size(image: PreparedImage) -> int:
@@ -167,7 +176,7 @@ def _read_range(name: str, value: Any, source: Source) -> NDArray[np.float64]:
     return bandwidths if source.encoding.color_space else bandwidths / source.encoding.unit
 
 
-def read_schedule(schedule: Any, window: Window, source: Source) -> list[Bandwidths]:
+def _read_schedule(schedule: Any, window: Window, source: Source) -> list[Bandwidths]:
     """Check the bandwidths of each level."""
     if window.spatial is not None or window.range is not None:
         raise ValueError("Give either a schedule or the final bandwidths, not both.")

@@ -5,13 +5,19 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from modeseek.api.image_input import ChannelAxis, ColorSpace, is_tiled, read_image, whole_number
+from modeseek.api.image_input import (
+    ChannelAxis,
+    ColorSpace,
+    Description,
+    is_tiled,
+    read_image,
+    whole_number,
+)
 from modeseek.api.image_methods import (
     Auto,
     Schedule,
-    check_method,
     grow_tree,
-    read_min_size,
+    read_method,
     read_window,
     run_classic,
 )
@@ -85,13 +91,14 @@ def smooth(
     array([[12, 12, 12, 92, 92]], dtype=uint8)
     """
     stopping = STOPPING._replace(max_iter=whole_number("max_iter", max_iter, 1))
+    given = Description(image, color_space, channel_axis, mask, spacing)
     if is_tiled(image):
         from modeseek.api.tiled_images import open_tiled, smooth_tiled
 
-        with open_tiled(image, color_space, channel_axis, mask, spacing, n_jobs, progress) as tiled:
+        with open_tiled(given, n_jobs, progress) as tiled:
             window = read_window(tiled.sample, spatial_bandwidth, range_bandwidth, kernel)
             return smooth_tiled(tiled, window, stopping)
-    source = read_image(image, color_space, channel_axis, mask, spacing)
+    source = read_image(*given)
     window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
     with open_pool(n_jobs, progress) as pool:
         prepared = source.prepared(pool)
@@ -173,8 +180,9 @@ def segment(
     >>> segment(np.array([[10, 14, 12, 90, 94]], np.uint8), 4, 20, method="classic")
     array([[1, 1, 1, 2, 2]], dtype=int32)
     """
-    check_method(
+    chosen = read_method(
         method,
+        min_size,
         n_regions=n_regions,
         scale=scale,
         schedule=schedule,
@@ -182,28 +190,23 @@ def segment(
         edge_confidence=edge_confidence,
         min_support=min_support,
     )
-    if n_regions is not None and scale is not None:
-        raise ValueError("Give either n_regions or scale, not both.")
-    if scale is not None and not (isinstance(scale, float | int | np.number) and 0 <= scale <= 1):
-        raise ValueError(f"scale must be from 0 to 1, not {scale!r}. For a count, use n_regions.")
-    count = None if n_regions is None else whole_number("n_regions", n_regions, 1)
-    least = read_min_size(min_size)
+    given = Description(image, color_space, channel_axis, mask, spacing)
     if is_tiled(image):
         from modeseek.api.tiled_images import open_tiled, segment_tiled
 
         if min_support or np.ndim(edge_confidence) or edge_confidence:
             raise ValueError("edge_confidence and min_support need a NumPy array, not Dask's.")
-        with open_tiled(image, color_space, channel_axis, mask, spacing, n_jobs, progress) as tiled:
+        with open_tiled(given, n_jobs, progress) as tiled:
             window = read_window(tiled.sample, spatial_bandwidth, range_bandwidth, kernel)
-            return segment_tiled(tiled, window, method, least, count, scale, schedule, anisotropic)
-    source = read_image(image, color_space, channel_axis, mask, spacing)
+            return segment_tiled(tiled, window, chosen)
+    source = read_image(*given)
     window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
     with open_pool(n_jobs, progress) as pool:
         if method == "classic":
-            return run_classic(source, window, pool, least, edge_confidence, min_support)
-        tree, default = grow_tree(source, window, pool, method, least, schedule, anisotropic)
-    if count is not None and tree.n_leaves:
-        return tree.cut(n_clusters=min(count, tree.n_leaves))
+            return run_classic(source, window, chosen, pool)
+        tree, default = grow_tree(source, window, chosen, pool)
+    if chosen.n_regions and tree.n_leaves:
+        return tree.cut(n_clusters=min(chosen.n_regions, tree.n_leaves))
     return tree.cut(default if scale is None else scale)
 
 
@@ -252,14 +255,13 @@ def segment_tree(
     >>> segment_tree(steps, 4, 20, method="hierarchical").cut(n_clusters=2)
     array([[1, 1, 1, 1, 2, 2]], dtype=int32)
     """
-    check_method(method, schedule=schedule, anisotropic=bool(anisotropic))
+    chosen = read_method(method, min_size, schedule=schedule, anisotropic=bool(anisotropic))
     if method not in ("merging", "hierarchical"):
         raise ValueError(f"method={method!r} makes no tree: use 'merging' or 'hierarchical'.")
     source = read_image(image, color_space, channel_axis, mask, spacing)
     window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
-    least = read_min_size(min_size)
     with open_pool(n_jobs, progress) as pool:
-        return grow_tree(source, window, pool, method, least, schedule, anisotropic)[0]
+        return grow_tree(source, window, chosen, pool)[0]
 
 
 def region_table(

@@ -17,6 +17,9 @@ from modeseek.core.geometry import MetricName
 from modeseek.core.kernels import KERNELS
 from modeseek.core.stopping import Stopping
 
+LARGEST = 1e300
+"""The most for a coordinate, and for all weights together. Past it, sums would overflow."""
+
 
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """Return real numbers as a C-ordered float64 array, without a copy if they are one."""
@@ -79,6 +82,10 @@ def check_sizes(sizes: Floats, metric: str, name: str = "X") -> None:
     _refuse_rows(~np.isfinite(sizes), f"{name} has NaN or infinity")
     if metric == "cosine":
         _refuse_rows(sizes == 0, f"{name} has a vector of zeros, which has no direction,")
+    else:
+        _refuse_rows(
+            sizes > LARGEST, f"{name} has a number beyond ±{LARGEST:g}, too large to add up,"
+        )
 
 
 def check_points(X: ArrayLike, metric: str = "euclidean", name: str = "X") -> Floats:
@@ -88,7 +95,8 @@ def check_points(X: ArrayLike, metric: str = "euclidean", name: str = "X") -> Fl
     points = points[:, None] if points.ndim == 1 else points
     check_shape(points.shape, metric, name)
     with np.errstate(all="ignore"):
-        suspect = not math.isfinite(points.sum())  # One pass, and no mask as large as the data.
+        # One pass, and no mask as large as the data. A huge number's square is infinite.
+        suspect = not math.isfinite(np.einsum("ij,ij->", points, points))
     if suspect or (metric == "cosine" and not points.any(axis=1).all()):
         check_sizes(np.abs(points).max(axis=1), metric, name)
     if metric == "haversine":
@@ -117,7 +125,14 @@ def check_weights(sample_weight: ArrayLike | None, n_points: int) -> Floats:
     _refuse_rows(
         ~(np.isfinite(weights) & (weights >= 0)), "sample_weight is negative, NaN or infinite"
     )
-    if not weights.any():
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    if total > LARGEST:
+        raise ValueError(
+            f"The weights add up to more than {LARGEST:g}; the largest, {weights.max():g}, is in "
+            f"row {weights.argmax()}. Divide them all by one number."
+        )
+    if total == 0:
         raise ValueError("Every sample weight is zero: at least one must be a non-zero number.")
     return weights
 
@@ -128,6 +143,15 @@ def check_bandwidth(bandwidth: ArrayLike, n_dims: int, metric: str) -> Floats:
     shapes = [(), (n_dims,), (n_dims, n_dims)] if metric == "euclidean" else [()]
     _check_widths(values, shapes, values.ndim == 2, "bandwidth")
     return values
+
+
+def check_bandwidth_or_rule(
+    bandwidth: Any, rules: tuple[str, ...], n_dims: int, metric: str
+) -> Floats | str:
+    """Return the name of one of the `rules`, or what `check_bandwidth` does."""
+    if isinstance(bandwidth, str) or bandwidth is None:
+        return check_choice(bandwidth, rules, "bandwidth, if not a number,")
+    return check_bandwidth(bandwidth, n_dims, metric)
 
 
 def check_sample_bandwidth(bandwidths: ArrayLike, shape: tuple[int, ...], metric: str) -> Floats:

@@ -29,6 +29,8 @@ from modeseek.runtime.pool import Pool, open_pool
 Bandwidth: TypeAlias = float | ArrayLike | str
 SmallClusters: TypeAlias = Literal["noise", "join"]
 
+_MOST_COPIES = 1e100
+
 
 def fit_modes(X: ArrayLike, **options: Any) -> tuple[Modes, Model]:
     """Do the work of `find_modes`, given all of its options, and keep the model too."""
@@ -137,12 +139,23 @@ def scale_for(
     pool: Pool,
 ) -> Scale:
     """Scale samples by the option `bandwidth`. `n_columns` counts the user's own."""
-    metric, bandwidth, kernel = options["metric"], options["bandwidth"], request.settings.kernel
-    if isinstance(bandwidth, str) or bandwidth is None:
-        rule = checks.check_choice(bandwidth, RULE_NAMES, "bandwidth, if not a number,")
-        return scale_by_rule(embedded, weights, rule, metric, kernel, pool)
-    widths = checks.check_bandwidth(bandwidth, n_columns, metric)
-    return scale_by_number(embedded, weights, widths, metric, kernel, pool)
+    metric = options["metric"]
+    bandwidth = checks.check_bandwidth_or_rule(options["bandwidth"], RULE_NAMES, n_columns, metric)
+    return scale_by(embedded, weights, bandwidth, metric, request.settings.kernel, pool)
+
+
+def scale_by(
+    embedded: Floats, weights: Floats, bandwidth: Floats | str, metric: str, kernel: int, pool: Pool
+) -> Scale:
+    """Scale samples by a bandwidth that has been checked: a rule's name, or numbers."""
+    if not isinstance(bandwidth, str):
+        return scale_by_number(embedded, weights, bandwidth, metric, kernel, pool)
+    if bandwidth != "auto" and weights.sum() > _MOST_COPIES:
+        raise ValueError(
+            f"The rule {bandwidth!r} counts a weight of k as k points, and would shrink the window "
+            f"to nothing for weights that add up to {weights.sum():g}. Divide them by their mean."
+        )
+    return scale_by_rule(embedded, weights, bandwidth, metric, kernel, pool)
 
 
 def _paths(found: Clustering, starts: Floats, pool: Pool) -> list[Floats]:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modeseek.api.image_input import Source, channels_last, find_channels, read_image
-from modeseek.api.image_methods import Schedule, Window, read_schedule, usual_min_size
+from modeseek.api.image_input import Description, Source, channels_last, find_channels, read_image
+from modeseek.api.image_methods import Method, Window, plan_levels, usual_min_size
 from modeseek.core.stopping import Stopping
 from modeseek.distributed import tiles
 from modeseek.distributed.classic import segment_classic
@@ -18,7 +18,6 @@ from modeseek.distributed.digest import digest
 from modeseek.distributed.hierarchical import segment_hierarchical
 from modeseek.distributed.merging import segment_merging
 from modeseek.distributed.tiles import Tile, TiledImage
-from modeseek.image import hierarchical
 from modeseek.image.bandwidths import Bandwidths, sample_lattice
 from modeseek.image.merging import DEFAULT_SCALE, defaults
 from modeseek.image.prepared import Encoding, PreparedImage
@@ -56,16 +55,9 @@ class TiledSource(NamedTuple):
 
 
 @contextlib.contextmanager
-def open_tiled(
-    image: Any,
-    color_space: Any,
-    channel_axis: Any,
-    mask: Any,
-    spacing: Any,
-    n_jobs: int | None,
-    progress: Progress,
-) -> Iterator[TiledSource]:
+def open_tiled(given: Description, n_jobs: int | None, progress: Progress) -> Iterator[TiledSource]:
     """Do what `read_image` and `open_pool` do."""
+    image, color_space, channel_axis, mask, spacing = given
     if any(math.isnan(n) for n in image.shape):
         raise ValueError("The image's shape is unknown. Call its compute_chunk_sizes() first.")
     axis = find_channels(image.shape, channel_axis)
@@ -102,34 +94,21 @@ def smooth_tiled(source: TiledSource, window: Window, stopping: Stopping) -> Any
     image, axis = source.image, source.sample.channel_axis
     bandwidths = source.bandwidths(window)
     reader = Reader(source.sample.spacing, source.sample.encoding)
-    task = partial(_smooth_tile, reader, bandwidths, window.kernel, stopping)
+    task = _Smoother(reader, bandwidths, window.kernel, stopping).smooth
     pixels: Any = image.transform(task, halo(image.outline, bandwidths.spatial, window.kernel))
     return pixels[..., 0] if axis is None else np.moveaxis(pixels, -1, axis)
 
 
-def segment_tiled(
-    source: TiledSource,
-    window: Window,
-    method: str,
-    min_size: int | None,
-    count: int | None,
-    scale: float | None,
-    schedule: Schedule | None,
-    anisotropic: bool,
-) -> Any:
+def segment_tiled(source: TiledSource, window: Window, method: Method) -> Any:
     """Find the regions now, and plan to paint their labels."""
     image, outline, kernel = source.image, source.image.outline, window.kernel
-    if method == "classic":
+    min_size, count, scale = method.min_size, method.n_regions, method.scale
+    if method.name == "classic":
         least = min_size or usual_min_size(outline)
         labels = segment_classic(image, source.bandwidths(window), kernel, least)
-    elif method == "hierarchical":
-        if schedule is None:
-            final = source.bandwidths(window, hierarchical.GROWTH)
-            levels = hierarchical.geometric_schedule(outline, final)
-        else:
-            levels = read_schedule(schedule, window, source.sample)
-        least, adaptive = min_size or usual_min_size(outline), window.range is None and not schedule
-        options = hierarchical.Options(kernel, least, bool(anisotropic), adaptive)
+    elif method.name == "hierarchical":
+        choose = partial(source.bandwidths, window)
+        levels, options = plan_levels(source.sample, window, method, outline, choose)
         labels = segment_hierarchical(image, levels, options, count, scale)
     else:
         range_ = window.range
@@ -143,19 +122,19 @@ def segment_tiled(
     return labels.rechunk(image.pixels.chunks[:-1])
 
 
-def _smooth_tile(
-    reader: Reader,
-    bandwidths: Bandwidths,
-    kernel: int,
-    stopping: Stopping,
-    tile: Tile,
-    pixels: NDArray[Any],
-    mask: NDArray[Any] | None,
-) -> NDArray[Any]:
-    source, pool = reader.source(pixels, mask), Pool()
-    filtered = filter_image(
-        source.prepared(pool), bandwidths, pool, kernel=kernel, stopping=stopping, only=tile.core
-    )
-    core, result = tile.core[1 - pixels.ndim :], pixels.copy()
-    np.asarray(result)[core] = source.restored(filtered.image, pool)[core]
-    return result[core].copy()
+class _Smoother(NamedTuple):
+    reader: Reader
+    bandwidths: Bandwidths
+    kernel: int
+    stopping: Stopping
+
+    def smooth(self, tile: Tile, pixels: NDArray[Any], mask: NDArray[Any] | None) -> NDArray[Any]:
+        reader, bandwidths, kernel, stopping = self
+        source, pool = reader.source(pixels, mask), Pool()
+        image = source.prepared(pool)
+        image = filter_image(
+            image, bandwidths, pool, kernel=kernel, stopping=stopping, only=tile.core
+        ).image
+        core, result = tile.core[1 - pixels.ndim :], pixels.copy()
+        np.asarray(result)[core] = source.restored(image, pool)[core]
+        return result[core].copy()

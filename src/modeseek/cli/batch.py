@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from modeseek.cli.scheduler import computing_on
 from modeseek.cli.voice import complain
-from modeseek.io.output import STREAM, check_ending, check_outputs, ending_of
+from modeseek.io.output import STREAM, check_ending, check_outputs, ending_of, names_folder
 
 if TYPE_CHECKING:
     from modeseek.io.picture import Picture
@@ -20,10 +20,10 @@ _NAME = "{name}"
 class Destination(NamedTuple):
     """What an output option names: a file, a folder, or a pattern such as out/{name}.png."""
 
-    path: Path | None
+    name: str | None
     endings: Collection[str]
     name_in_folder: Callable[[Path], str]
-    """Gives an input's pattern, if `path` is a folder."""
+    """Gives an input's pattern, if `name` is a folder's."""
 
 
 class Tiling(NamedTuple):
@@ -44,26 +44,7 @@ def run_on_images(
 
     One bad file among several is reported, and does not stop the rest.
     """
-    wanted = {kind: (place, place.path) for kind, place in destinations.items() if place.path}
-    plans: list[dict[str, Path]] = [{} for _ in sources]
-    folders = set()
-    for kind, (place, path) in wanted.items():
-        if path == STREAM:
-            raise ValueError("This command writes files, not standard output. Name a file for -.")
-        is_folder = _NAME not in str(path) and (path.is_dir() or not path.suffix)
-        if len(sources) > 1 and not is_folder and _NAME not in path.name:
-            raise ValueError(
-                f"Several inputs cannot all go to {path}. Give a folder, or a pattern such as "
-                f"out/{_NAME}{path.suffix}."
-            )
-        for source, plan in zip(sources, plans, strict=True):
-            pattern = path / place.name_in_folder(source) if is_folder else path
-            stem = source.name[: len(source.name) - len(ending_of(source))]
-            plan[kind] = pattern.with_name(pattern.name.replace(_NAME, stem))
-            check_ending(plan[kind], place.endings)
-        if is_folder or _NAME in path.name:
-            folders.add(path if is_folder else path.parent)
-
+    plans, folders = _plan_outputs(sources, destinations)
     n_failed = 0
     with making(folders):
         check_outputs([path for plan in plans for path in plan.values()], sources)
@@ -78,6 +59,33 @@ def run_on_images(
                 n_failed += 1
         if n_failed:
             raise ValueError(f"{n_failed} of {len(sources)} inputs failed.")
+
+
+def _plan_outputs(
+    sources: Sequence[Path], destinations: Mapping[str, Destination]
+) -> tuple[list[dict[str, Path]], set[Path]]:
+    """Return each input's outputs by kind, and the folders that may be made for them."""
+    plans: list[dict[str, Path]] = [{} for _ in sources]
+    folders = set()
+    for kind, (name, endings, name_in_folder) in destinations.items():
+        if name is None:
+            continue
+        if (path := Path(name)) == STREAM:
+            raise ValueError("This command writes files, not standard output. Name a file for -.")
+        is_folder = _NAME not in name and (path.is_dir() or names_folder(name))
+        if len(sources) > 1 and not is_folder and _NAME not in path.name:
+            raise ValueError(
+                f"Several inputs cannot all go to {path}. Give a folder, or a pattern such as "
+                f"out/{_NAME}{path.suffix}."
+            )
+        for source, plan in zip(sources, plans, strict=True):
+            pattern = path / name_in_folder(source) if is_folder else path
+            stem = source.name[: len(source.name) - len(ending_of(source))]
+            plan[kind] = pattern.with_name(pattern.name.replace(_NAME, stem))
+            check_ending(plan[kind], endings)
+        if is_folder or _NAME in path.name:
+            folders.add(path if is_folder else path.parent)
+    return plans, folders
 
 
 @contextlib.contextmanager

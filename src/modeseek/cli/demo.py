@@ -62,7 +62,7 @@ def _cluster(folder: Path, quiet: bool) -> None:
     points = folder / "points.csv"
     with replacing(points) as draft:
         write_table(draft, Table.of({"x": x, "y": y}))
-    cluster(points, output=folder / "clustered.csv", plot=folder / "cluster.png", quiet=quiet)
+    cluster(points, output=str(folder / "clustered.csv"), plot=folder / "cluster.png", quiet=quiet)
 
 
 def _segment(folder: Path) -> None:

@@ -2,13 +2,13 @@
 
 import dataclasses
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Parameter
 
 Kernel: TypeAlias = Literal["flat", "gaussian", "biweight", "triweight"]
-Output: TypeAlias = Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)]
+# Text, since a Path would drop the last slash, which marks out.v2/ as a folder.
+Output: TypeAlias = Annotated[str | None, Parameter(alias="-o", allow_leading_hyphen=True)]
 Jobs: TypeAlias = Annotated[
     int | None, Parameter(help="The number of threads. By default, one for each core.")
 ]

@@ -1,8 +1,6 @@
 """The --scheduler option: where a command's Dask tasks run."""
 
 import contextlib
-import signal
-import threading
 from collections.abc import Iterator
 from typing import Annotated, TypeAlias
 
@@ -26,7 +24,7 @@ def computing_on(scheduler: str | None, n_jobs: int | None = None) -> Iterator[N
 
     if scheduler is None:
         dask = require("dask", "An input this large")
-        with dask.config.set(scheduler="threads", num_workers=count_threads(n_jobs)), _tidy_end():
+        with dask.config.set(scheduler="threads", num_workers=count_threads(n_jobs)):
             yield
         return
     distributed = require("distributed", "--scheduler")
@@ -34,18 +32,5 @@ def computing_on(scheduler: str | None, n_jobs: int | None = None) -> Iterator[N
         client = distributed.Client(scheduler)
     except (OSError, ValueError) as error:
         raise ValueError(f"Cannot reach a Dask scheduler at {scheduler}: {error}.") from error
-    with client, _tidy_end():
+    with client:
         yield
-
-
-@contextlib.contextmanager
-def _tidy_end() -> Iterator[None]:
-    """Treat a request to end as Ctrl-C, which removes drafts and large temporary files."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

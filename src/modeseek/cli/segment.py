@@ -18,9 +18,9 @@ def segment(
     /,
     *,
     output: Output = None,
-    mean_color: Path | None = None,
-    overlay: Path | None = None,
-    table: Path | None = None,
+    mean_color: str | None = None,
+    overlay: str | None = None,
+    table: str | None = None,
     n_regions: int | None = None,
     scale: float | None = None,
     method: Literal["merging", "classic", "hierarchical"] = "merging",
@@ -108,7 +108,7 @@ def segment(
     }
     whole = "--edge-confidence" if edge_confidence else "--min-support" if min_support else None
     run_on_images(images, destinations, job, Tiling(scheduler, filtering.n_jobs, whole))
-    if output and ending_of(output) not in POLYGON_ENDINGS and not (mean_color or overlay):
+    if output and ending_of(Path(output)) not in POLYGON_ENDINGS and not (mean_color or overlay):
         say("Labels are numbers, and look black in a viewer. --overlay draws the regions.")
 
 

@@ -16,7 +16,7 @@ def smooth(
     images: list[Path],
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
+    output: Annotated[str, Parameter(alias="-o")],
     filtering: Filtering | None = None,
     max_iter: int | None = None,
     scheduler: Scheduler = None,

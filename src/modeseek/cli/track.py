@@ -65,8 +65,8 @@ def track(
         raise ValueError(f"--fps must be a positive number, not {fps:g}.")
     if annotated and fps and not _SLOWEST <= fps <= _FASTEST:
         raise ValueError(f"--annotated needs --fps from {_SLOWEST} to {_FASTEST:,}, not {fps:g}.")
-    output = None if output == STREAM else output
-    check_ending(output, [".csv"])
+    csv_path = None if output is None or Path(output) == STREAM else Path(output)
+    check_ending(csv_path, [".csv"])
 
     from modeseek.api.tracking import Tracker
     from modeseek.io.video import open_footage
@@ -74,8 +74,8 @@ def track(
 
     with contextlib.ExitStack() as stack:
         footage = stack.enter_context(open_footage(video, fps))
-        check_outputs([output, annotated], footage.files)
-        table = stack.enter_context(_open_table(output))
+        check_outputs([csv_path, annotated], footage.files)
+        table = stack.enter_context(_open_table(csv_path))
         annotate = stack.enter_context(_open_annotated(annotated, footage))
         stack.enter_context(explaining_compilation())
 
@@ -85,7 +85,7 @@ def track(
             raise ValueError(footage.fault or f"{video} ends before frame {start}.")
         trackers = [Tracker(first.view, box, method) for box in boxes]
         # The bar would take over standard output, and send the rows to the terminal.
-        report = stack.enter_context(reporting(not quiet and output is not None))
+        report = stack.enter_context(reporting(not quiet and csv_path is not None))
         table.write(_HEADER)
         n_lost = 0
         for shot in itertools.chain([first], shots):

@@ -1,15 +1,15 @@
 """Nested clusters of points or regions of an image, which can be cut at any scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from modeseek.core.union_find import find, number_sets
-from modeseek.runtime.jit import jit
+from modeseek.core.merge_order import merges_by_level, spanning_tree
+from modeseek.core.union_find import number_sets
 
 
 class Level(NamedTuple):
@@ -90,7 +90,7 @@ class Hierarchy:
             raise ValueError(f"scales must hold one number for each of the {len(pairs)} merges.")
         if pairs.size and not 0 <= pairs.min() <= pairs.max() < n_leaves:
             raise ValueError(f"merges must name leaves from 0 to {n_leaves - 1}.")
-        joined, sources = _spanning_tree(np.ascontiguousarray(pairs), n_leaves)
+        joined, sources = spanning_tree(np.ascontiguousarray(pairs), n_leaves)
         rising = np.maximum.accumulate(np.append(scales, 1.0)[sources])
         return cls(leaves, first_label, joined, rising.clip(np.finfo(float).tiny, 1.0))
 
@@ -127,7 +127,7 @@ class Hierarchy:
         n_leaves = _count_leaves(leaves, first_label)
         pairs = np.asarray([] if neighbors is None else neighbors, np.int32).reshape(-1, 2)
         sizes = np.bincount(leaves.ravel() - (first_label - 1), minlength=n_leaves + 1)[1:]
-        steps = _merges_by_level(levels, sizes, pairs)
+        steps = merges_by_level(levels, sizes, pairs)
         if scales is None:
             scales = np.linspace(0, 1, len(levels) + (len(steps[-1]) > 0))[: len(levels)]
         marks = [*np.asarray(scales, float).tolist(), 1.0]
@@ -138,9 +138,7 @@ class Hierarchy:
         tree = cls.from_merges(
             leaves, np.concatenate(steps), np.concatenate(spread), first_label=first_label
         )
-        return cls(
-            leaves, first_label, tree.merges, tree.scales, (*levels,), (*marks[:-1],), bandwidth
-        )
+        return replace(tree, levels=(*levels,), level_scales=(*marks[:-1],), bandwidth=bandwidth)
 
     @property
     def n_leaves(self) -> int:
@@ -213,60 +211,3 @@ class Hierarchy:
 
 def _count_leaves(leaves: NDArray[np.int32], first_label: int) -> int:
     return int(leaves.max(initial=first_label - 1)) + 1 - first_label
-
-
-def _merges_by_level(
-    levels: Sequence[Level], sizes: NDArray[np.integer], neighbors: NDArray[np.int32]
-) -> list[NDArray[np.int32]]:
-    """Order the merges that lead from each level to the next, and from the last to one cluster."""
-    members = np.arange(len(sizes), dtype=np.int32)  # One leaf of each cluster.
-    weights = sizes.astype(float)
-    steps = []
-    for level, above in zip(levels, [*levels[1:], None], strict=True):
-        parents = np.zeros(len(members), np.int32)
-        remoteness = weights
-        if above is not None:
-            parents = np.asarray(level.parents, np.int32)
-            if parents.shape != members.shape:
-                raise ValueError(f"A level of {len(members)} clusters needs as many parents.")
-            if level.modes is not None and above.modes is not None:
-                remoteness = np.square(level.modes - above.modes[parents]).sum(axis=1)
-
-        by_weight = np.argsort(-weights, kind="stable")
-        found, first = np.unique(parents[by_weight], return_index=True)
-        if len(found) and (found[0], found[-1]) != (0, len(found) - 1):
-            raise ValueError("Parents must be numbered from 0, with no number left out.")
-        heaviest = by_weight[first]
-        order = np.argsort(remoteness, kind="stable")
-        inside = parents[neighbors[:, 0]] == parents[neighbors[:, 1]]
-        links = np.concatenate([neighbors[inside], np.c_[heaviest[parents[order]], order]])
-        joined, sources = _spanning_tree(links.astype(np.int32), len(members))
-        steps.append(members[joined[sources < len(links)]])
-
-        neighbors = parents[neighbors[~inside]]
-        members, weights = members[heaviest], np.bincount(parents, weights)
-    return steps
-
-
-@jit
-def _spanning_tree(
-    pairs: NDArray[np.int32], n_items: int
-) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """Join pairs in order, then what is left; return each join's two roots and its pair's index."""
-    parents = np.empty(n_items, np.int32)
-    for item in range(n_items):
-        parents[item] = item
-    joined = np.empty((max(n_items - 1, 0), 2), np.int32)
-    sources = np.empty(len(joined), np.int32)
-    n_joined = 0
-    for index in range(len(pairs) + n_items):
-        if index < len(pairs):
-            a, b = find(parents, pairs[index, 0]), find(parents, pairs[index, 1])
-        else:
-            a, b = 0, find(parents, index - len(pairs))
-        if a != b:
-            parents[max(a, b)] = min(a, b)
-            joined[n_joined, 0], joined[n_joined, 1] = min(a, b), max(a, b)
-            sources[n_joined] = min(index, len(pairs))
-            n_joined += 1
-    return joined, sources

@@ -9,8 +9,9 @@ from modeseek.distributed.patches import Graph, Patch, Rim, cut_patch
 from modeseek.distributed.tiles import Tile, TiledImage
 from modeseek.image.bandwidths import Bandwidths
 from modeseek.image.classic import FUSION, alike_pairs
+from modeseek.image.connect import connect
 from modeseek.image.prepared import PreparedImage
-from modeseek.image.regions import Labels, connect
+from modeseek.image.regions import Labels
 from modeseek.image.smoothing import filter_image, halo
 from modeseek.runtime.pool import Pool
 

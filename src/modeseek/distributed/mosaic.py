@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from modeseek.distributed import patches
 from modeseek.distributed.patches import Face, Graph, Numbering, Patch, Rim, Rule
 from modeseek.distributed.tiles import Tile, TiledImage, assemble, count_before, watching
-from modeseek.image.regions import Labels, Regions, closest_partners
+from modeseek.image.pruning import closest_partners
+from modeseek.image.regions import Labels, Regions
 
 MOST_GATHERED = 1 << 24
 """The most values that one process is given, counting four more bands for each region's borders."""

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from modeseek.distributed.stash import Stash
 from modeseek.distributed.tiles import Tile
-from modeseek.image.regions import Labels, Regions, connect, describe, join, relabel
+from modeseek.image.connect import connect
+from modeseek.image.regions import Labels, Regions, describe, join, relabel
 
 LAST = np.iinfo(np.int32).max
 

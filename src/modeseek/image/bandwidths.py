@@ -24,10 +24,6 @@ class Bandwidths(NamedTuple):
     spatial: float
     range: NDArray[np.float64]
 
-    def scaled(self, factor: float) -> "Bandwidths":
-        """Return both multiplied by `factor`."""
-        return Bandwidths(self.spatial * factor, self.range * factor)
-
 
 class Sample(NamedTuple):
     """Some pixels' values, and their absolute differences from pixels nearby, in any order."""

@@ -1,22 +1,17 @@
 """Classic mean shift segmentation (Comaniciu and Meer 2002): filter, fuse, close, prune."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from modeseek.image.bandwidths import Bandwidths
 from modeseek.image.centers import gather_modes
+from modeseek.image.connect import connect
 from modeseek.image.edges import EDGE, Borders
 from modeseek.image.prepared import PreparedImage
-from modeseek.image.regions import (
-    Labels,
-    Regions,
-    absorb_weak,
-    connect,
-    describe,
-    gaps,
-    join,
-    relabel,
-)
+from modeseek.image.pruning import absorb_weak
+from modeseek.image.regions import Labels, Regions, describe, gaps, join, relabel
 from modeseek.image.smoothing import filter_image
 from modeseek.runtime.pool import Pool
 
@@ -27,21 +22,23 @@ CLOSURE = 1 / 2
 """Touching regions join if their means are closer than this many range bandwidths."""
 
 
-def segment_classic(
-    image: PreparedImage,
-    bandwidths: Bandwidths,
-    pool: Pool,
-    *,
-    kernel: int,
-    min_size: int,
-    min_support: int = 0,
-    confidence: NDArray[np.float32] | None = None,
-) -> Labels:
-    """Return labels from 1, with 0 for masked pixels.
+class Options(NamedTuple):
+    """Edges in the `confidence` map carry no weight and are not crossed.
 
-    Edges in the `confidence` map carry no weight and are not crossed. A region is merged away if
-    none of its pixels reaches a mode that `min_support` pixels do.
+    A region is merged away if none of its pixels reaches a mode that `min_support` pixels do.
     """
+
+    kernel: int
+    min_size: int
+    min_support: int = 0
+    confidence: NDArray[np.float32] | None = None
+
+
+def segment_classic(
+    image: PreparedImage, bandwidths: Bandwidths, options: Options, pool: Pool
+) -> Labels:
+    """Return labels from 1, with 0 for masked pixels."""
+    kernel, min_size, min_support, confidence = options
     weights = None if confidence is None else 1 - confidence
     filtered = filter_image(
         image, bandwidths, pool, kernel=kernel, weights=weights, keep_shifts=min_support > 0

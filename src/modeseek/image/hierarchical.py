@@ -14,10 +14,12 @@ from modeseek.core.hierarchy import Hierarchy
 from modeseek.image import shapes
 from modeseek.image.bandwidths import Bandwidths, pixel_size, widest_spatial_bandwidth
 from modeseek.image.centers import Centers, gather_modes, joint_points, merge_centers
+from modeseek.image.connect import connect
 from modeseek.image.nesting import Nest
 from modeseek.image.prepared import PreparedImage
-from modeseek.image.reclustering import climb_centers
-from modeseek.image.regions import Labels, Regions, absorb_weak, connect, describe, relabel
+from modeseek.image.pruning import absorb_weak
+from modeseek.image.reclustering import Windows, climb_centers
+from modeseek.image.regions import Labels, Regions, describe, relabel
 from modeseek.image.smoothing import filter_image
 from modeseek.runtime.pool import Pool
 
@@ -93,15 +95,12 @@ def _recluster(
     centers: Centers, bandwidths: Bandwidths, options: Options, pool: Pool
 ) -> tuple[Labels, Centers]:
     n_dims, n_bands = len(centers.positions), len(centers.values)
-    moves = climb_centers(
-        joint_points(centers, bandwidths),
-        n_dims,
-        centers.weights,
-        pool,
-        kernel=options.kernel,
-        stretches=shapes.stretches(centers) if options.anisotropic else None,
-        range_factors=range_factors(centers) if options.adaptive else None,
+    windows = Windows(
+        options.kernel,
+        shapes.stretches(centers) if options.anisotropic else None,
+        range_factors(centers) if options.adaptive else None,
     )
+    moves = climb_centers(joint_points(centers, bandwidths), n_dims, centers.weights, windows, pool)
     ends = centers._replace(
         positions=centers.positions + moves[:n_dims] * bandwidths.spatial,
         values=centers.values + moves[n_dims : n_dims + n_bands] * bandwidths.range[:, None],

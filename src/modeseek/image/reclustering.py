@@ -23,6 +23,18 @@ from modeseek.runtime.vector import (
 )
 
 
+class Windows(NamedTuple):
+    """The kernel, and how each centre's window differs from the rest.
+
+    `stretches` (n, n_dims, n_dims) map the unit ball to each start's spatial window. Between two
+    centres, the range bandwidth is multiplied by the geometric mean of their `range_factors`.
+    """
+
+    kernel: int
+    stretches: Floats | None = None
+    range_factors: Floats | None = None
+
+
 class _Samples(NamedTuple):
     """Centres sorted by the cell of a spatial grid, so that a row of cells is a run of samples."""
 
@@ -37,23 +49,27 @@ class _Samples(NamedTuple):
     range_reach: float
 
 
+class _Climber(NamedTuple):
+    """Where one climb stands, and room for a vector of offsets and of sums along each axis."""
+
+    here: Singles
+    offsets: Singles
+    sums: Singles
+
+
 def climb_centers(
     points: list[Floats],
     n_dims: int,
     weights: Floats,
+    windows: Windows,
     pool: Pool,
-    *,
-    kernel: int,
-    stretches: Floats | None = None,
-    range_factors: Floats | None = None,
     stopping: Stopping = STOPPING,
 ) -> Floats:
     """Climb from every centre, and return how far each moved, with a row for each axis.
 
     `points` has a row for each axis, in bandwidths; the first `n_dims` are spatial, from 0 up.
-    `stretches` (n, n_dims, n_dims) map the unit ball to each start's spatial window. Between two
-    centres, the range bandwidth is multiplied by the geometric mean of their `range_factors`.
     """
+    kernel, stretches, range_factors = windows
     n_centers = len(weights)
     # Cells are a bandwidth wide, unless that would make more of them than there are centres.
     lengths = np.array([row.max() for row in points[:n_dims]])
@@ -98,6 +114,7 @@ def _climb(
     n_axes, n_dims = len(moves), samples.extents.shape[1]
     here, low, high = np.empty(n_axes, np.float32), np.zeros(3, np.int64), np.zeros(3, np.int64)
     offsets, sums = np.zeros(n_axes * LANES, np.float32), np.zeros((n_axes + 1) * LANES, np.float32)
+    climber = _Climber(here, offsets, sums)
     for center in range(start, stop):
         shape = min(center, len(samples.extents) - 1)
         for axis in range(n_axes):
@@ -112,7 +129,7 @@ def _climb(
                     row = (z * n_cells[1] + y) * n_cells[2]
                     at, end = firsts[row + low[2]], firsts[row + high[2] + 1]
                     while at < end:
-                        _add_samples(samples, center, shape, here, at, end, offsets, sums)
+                        _add_samples(samples, center, shape, climber, at, end)
                         at += LANES
 
             mass, stride = total(load(sums, n_axes * LANES)), np.float32(0)
@@ -131,16 +148,10 @@ def _climb(
 
 @jit(inline=True)
 def _add_samples(
-    samples: _Samples,
-    center: int,
-    shape: int,
-    here: Singles,
-    at: int,
-    end: int,
-    offsets: Singles,
-    sums: Singles,
+    samples: _Samples, center: int, shape: int, climber: _Climber, at: int, end: int
 ) -> None:
     """Add a vector of samples' weighted offsets from `here`, and their weights, to the sums."""
+    here, offsets, sums = climber
     planes, line = samples.planes, samples.planes.shape[1]
     n_axes, n_dims = len(here), samples.extents.shape[1]
     in_space, in_range = splat(0), splat(0)

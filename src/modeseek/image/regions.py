@@ -1,4 +1,4 @@
-"""Connected regions, their sizes and values, and joining those that touch.
+"""The graph of regions: their sizes and values, which of them touch, and joining those.
 
 Pixels touch along faces: four in 2-d, six in 3-d. Labels here have shape (depth, height, width),
 count from 0 in the order of each region's first pixel, and are -1 where masked. No result depends
@@ -15,8 +15,6 @@ from modeseek.runtime.jit import jit
 
 Labels = NDArray[np.int32]
 
-# The bits that say a pixel is linked to the one before it along each axis.
-_BACK, _UP, _LEFT = 1, 2, 4
 _RECENT_PAIRS = 1 << 14
 # Sums of multiples of this are exact, so they are the same in any order.
 _GRAIN = 2.0**-12
@@ -31,29 +29,6 @@ class Regions(NamedTuple):
     sizes: NDArray[np.int32]
     sums: NDArray[np.float64]
     pairs: NDArray[np.int32]
-
-
-def connect(
-    planes: NDArray[Any],
-    tolerances: NDArray[np.float64],
-    valid: NDArray[np.bool_],
-    linkable: NDArray[np.bool_] | None = None,
-) -> Labels:
-    """Label the groups of touching pixels that differ by under the tolerance in every plane.
-
-    A valid pixel that is not `linkable` stays on its own.
-    """
-    labels = np.empty(valid.shape, np.int32)
-    n_bands, _, height, width = planes.shape
-    _connect(
-        planes.reshape(n_bands, -1, width),
-        tolerances.astype(planes.dtype),
-        valid.reshape(-1, width),
-        (valid if linkable is None else valid & linkable).reshape(-1, width),
-        height,
-        labels.reshape(-1),
-    )
-    return labels
 
 
 def describe(labels: Labels, values: NDArray[np.float32], bandwidths: NDArray[Any]) -> Regions:
@@ -106,104 +81,6 @@ def join(regions: Regions, links: NDArray[np.int32]) -> tuple[Regions, Labels]:
 def relabel(labels: NDArray[np.int32], places: Labels, first_label: int = 0) -> None:
     """Replace each label with its place, in place, counting from `first_label`."""
     _look_up(labels.reshape(-1), np.append(np.int32(-1), places) + np.int32(first_label))
-
-
-def absorb_weak(
-    regions: Regions, strengths: NDArray[Any], least: int, *, additive: bool
-) -> tuple[Regions, Labels]:
-    """Join each region whose strength is under `least` to its closest-valued neighbour.
-
-    If strengths are `additive`, weak regions may join one another until they are strong enough.
-    Otherwise they can only join a strong one. Returns what `join` does.
-    """
-    places, strengths = np.arange(len(strengths), dtype=np.int32), strengths.copy()
-    while (weak := strengths < least).any():
-        partners, _ = closest_partners(regions, weak, among_weak=additive)
-        joiners = np.flatnonzero(partners >= 0).astype(np.int32)
-        if not len(joiners):
-            break
-        regions, step = join(regions, np.column_stack([joiners, partners[joiners]]))
-        strengths = np.bincount(step, strengths if additive else np.where(weak, 0, strengths))
-        relabel(places, step)
-    return regions, places
-
-
-def closest_partners(
-    regions: Regions, weak: NDArray[np.bool_], names: Labels | None = None, among_weak: bool = True
-) -> tuple[Labels, NDArray[np.float32]]:
-    """Give each weak region's closest-valued neighbour, or -1, and the squared gap to it.
-
-    A tie goes to the lower of the `names`, which by default are the regions' numbers. Those that
-    share a name are one region, and no partner to each other.
-    """
-    names = np.arange(len(weak), dtype=np.int32) if names is None else names
-    partners, best = np.full(len(weak), -1, np.int32), np.zeros(len(weak), np.float32)
-    _find_closest(regions.pairs, gaps(regions), weak, names, among_weak, partners, best)
-    return partners, best
-
-
-@jit
-def _connect(
-    lines: NDArray[Any],
-    tolerances: NDArray[Any],
-    valid: NDArray[np.bool_],
-    linkable: NDArray[np.bool_],
-    height: int,
-    labels: NDArray[np.int32],
-) -> None:
-    """Use `labels` first as each pixel's parent, which is never a later pixel."""
-    n_rows, width = valid.shape
-    links, above = np.zeros(width, np.uint8), np.zeros(width, np.uint8)
-    for row in range(n_rows):
-        links, above = above, links
-        for column in range(width):
-            links[column] = 0
-        _mark_links(lines, tolerances, linkable, row, row, 1, _LEFT, links)
-        if row % height:
-            _mark_links(lines, tolerances, linkable, row, row - 1, 0, _UP, links)
-        if row >= height:
-            _mark_links(lines, tolerances, linkable, row, row - height, 0, _BACK, links)
-        run = before = 0
-        for column in range(width):
-            pixel, own = row * width + column, links[column]
-            run = run if own & _LEFT else pixel
-            labels[pixel] = run
-            # A link that closes a square of links adds nothing.
-            if own & _UP and not (own & above[column] & _LEFT and before & _UP):
-                run = unite(labels, run, pixel - width)
-            if own & _BACK:
-                run = unite(labels, run, pixel - height * width)
-            before = own
-
-    n_regions = 0
-    for row in range(n_rows):
-        for column in range(width):
-            pixel = row * width + column
-            is_first = labels[pixel] == pixel
-            label = n_regions if is_first else labels[np.uint32(labels[pixel])]
-            labels[pixel] = label if valid[row, column] else -1
-            n_regions += is_first & valid[row, column]
-
-
-@jit(inline=True)
-def _mark_links(
-    lines: NDArray[Any],
-    tolerances: NDArray[Any],
-    linkable: NDArray[np.bool_],
-    row: int,
-    other: int,
-    shift: int,
-    bit: int,
-    links: NDArray[np.uint8],
-) -> None:
-    """Set `bit` where a pixel is like the one in the `other` row, `shift` columns to the left."""
-    marks, here, there = links[shift:], linkable[row, shift:], linkable[other]
-    for column in range(len(marks)):
-        marks[column] |= bit * (here[column] & there[column])
-    for band in range(len(lines)):
-        ours, theirs, tolerance = lines[band, row, shift:], lines[band, other], tolerances[band]
-        for column in range(len(marks)):
-            marks[column] &= 255 if abs(ours[column] - theirs[column]) < tolerance else 255 - bit
 
 
 @jit
@@ -291,25 +168,3 @@ def _contract(regions: Regions, places: Labels, recent: NDArray[np.int64]) -> tu
 def _look_up(labels: Labels, table: Labels) -> None:
     for index in range(len(labels)):
         labels[index] = table[np.uint32(labels[index] + 1)]
-
-
-@jit
-def _find_closest(
-    pairs: Labels,
-    costs: NDArray[np.float32],
-    weak: NDArray[np.bool_],
-    names: Labels,
-    any_partner: bool,
-    out: Labels,
-    best: NDArray[np.float32],
-) -> None:
-    for pair in range(len(pairs)):
-        for side in range(2):
-            own, other, cost = np.uint32(pairs[pair, side]), pairs[pair, 1 - side], costs[pair]
-            if not weak[own] or (weak[other] and not any_partner):
-                continue
-            if not cost > 0 and names[own] == names[other]:
-                continue
-            is_tie = cost == best[own] and names[other] < names[out[own]]
-            if out[own] < 0 or cost < best[own] or is_tie:
-                best[own], out[own] = cost, other

@@ -5,6 +5,7 @@ line or a sheet. Its spatial window is then stretched that way, keeping its area
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from modeseek.core.stopping import Stopping
 from modeseek.image.bandwidths import Bandwidths
 from modeseek.image.centers import Centers, joint_points
 from modeseek.image.prepared import PreparedImage
-from modeseek.image.reclustering import climb_centers
+from modeseek.image.reclustering import Windows, climb_centers
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 
@@ -23,6 +24,16 @@ from modeseek.runtime.pool import Pool
 _SPATIAL_REACH, _RANGE_REACH = 1.5, 0.75
 # Ratios of longest to shortest deviation. Beside a straight edge it is under 2.
 _THIN, _MOST_ELONGATED = 2.75, 9.0
+
+
+class _Surroundings(NamedTuple):
+    """Where to look for each centre's like pixels."""
+
+    image: NDArray[np.float32]
+    scales: NDArray[np.float32]  # Make a difference in each band 1 at the limit of likeness.
+    radii: Floats  # In pixels, along each of three axes.
+    places: Floats
+    values: NDArray[np.float32]
 
 
 def measure_shapes(
@@ -37,11 +48,8 @@ def measure_shapes(
     values = np.ascontiguousarray(centers.values.T, np.float32)
     scales = (1 / (_RANGE_REACH * bandwidths.range)).clip(0, 1e30).astype(np.float32)
     moments = np.zeros((n_centers, 4, 4))
-    pool.map(
-        lambda *span: _add_moments(smoothed.values, scales, radii, places, values, moments, *span),
-        n_centers,
-        2048,
-    )
+    around = _Surroundings(smoothed.values, scales, radii, places, values)
+    pool.map(lambda *span: _add_moments(around, moments, *span), n_centers, 2048)
     moments /= np.maximum(moments[:, 3:, 3:], 1)
     # A pixel is a box, with a variance of its own.
     covariances = moments[:, :3, :3] - moments[:, :3, 3:] * moments[:, 3:, :3] + np.eye(3) / 12
@@ -73,25 +81,17 @@ def _vote(
         [*joint_points(centers, reach), np.where(thin, ballot, 0.0)],
         len(centers.positions),
         centers.weights,
+        Windows(FLAT),
         pool,
-        kernel=FLAT,
-        stopping=Stopping(max_iter=1),
+        Stopping(max_iter=1),
     )
     return thin + moves[-1] / ballot > 1 / 3
 
 
 @jit
-def _add_moments(
-    image: NDArray[np.float32],
-    scales: NDArray[np.float32],
-    radii: Floats,
-    places: Floats,
-    values: NDArray[np.float32],
-    moments: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def _add_moments(around: _Surroundings, moments: Floats, start: int, stop: int) -> None:
     """Sum the outer products of (dz, dy, dx, 1) over the like pixels in each centre's ball."""
+    image, scales, radii, places, values = around
     n_bands, depth, height, width = image.shape
     distances = np.empty(width, np.float32)
     for center in range(start, stop):

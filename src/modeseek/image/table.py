@@ -1,6 +1,6 @@
 """Measuring labelled regions."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,14 @@ from modeseek.core.arrays import Floats, Indices
 from modeseek.runtime.jit import jit
 
 _CHUNK = 1 << 16
+
+
+class _Totals(NamedTuple):
+    """What is known so far of each region."""
+
+    counts: Indices
+    places: Indices  # Each axis's sum, least and most.
+    moments: Floats  # Each band's first value, and two moments about it.
 
 
 def measure_regions(
@@ -26,12 +34,13 @@ def measure_regions(
 
     places = np.zeros((len(names), 3, 3), np.int64)
     counts, moments = np.zeros(len(names), np.int64), np.zeros((len(names), n_bands, 3))
+    totals = _Totals(counts, places, moments)
     for start in range(0, flat.size, _CHUNK):
         span = slice(start, start + _CHUNK)
         values, own = np.ascontiguousarray(rows[span], float), flat[span].astype(np.int64)
         if valid is not None:
             own[~valid.flat[span]] = -1
-        _add_pixels(values, own, start, labels.shape[-2], labels.shape[-1], counts, places, moments)
+        _add_pixels(values, own, start, labels.shape[-2], labels.shape[-1], totals)
 
     kept = np.flatnonzero((counts > 0) & (names > 0))
     counts, axes = counts[kept], "zyx"[-labels.ndim :]
@@ -57,16 +66,9 @@ def measure_regions(
 
 @jit
 def _add_pixels(
-    values: Floats,
-    labels: Indices,
-    start: int,
-    height: int,
-    width: int,
-    counts: Indices,
-    places: Indices,
-    moments: Floats,
+    values: Floats, labels: Indices, start: int, height: int, width: int, totals: _Totals
 ) -> None:
-    """Keep each axis's sum, least and most; and each band's first value and moments about it."""
+    counts, places, moments = totals
     row, x = divmod(start, width)
     z, y = divmod(row, height)
     for pixel in range(len(labels)):

@@ -17,6 +17,11 @@ def ending_of(path: Path) -> str:
     return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
 
 
+def names_folder(name: str) -> bool:
+    """Tell whether a name, as it was typed, is a folder's: it ends in a slash, or has no ending."""
+    return name.endswith(("/", os.sep)) or not Path(name).suffix
+
+
 def check_ending(path: Path | None, endings: Collection[str]) -> None:
     """Refuse an output whose ending is none of `endings`. None stands for no output."""
     if path is not None and ending_of(path) not in endings:

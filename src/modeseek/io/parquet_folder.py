@@ -122,16 +122,16 @@ def _read_head(pieces: list[Piece], arrow: Any) -> Any:
 
 
 @contextlib.contextmanager
-def collecting(path: Path) -> Iterator[Path]:
+def collecting(path: Path, *, joined: bool) -> Iterator[Path]:
     """Give a hidden folder for parts, which become `path` only if all goes well.
 
-    A path with an ending gets them joined into one file.
+    That is a folder of them, unless they are to be `joined` into one file.
     """
     holder = Path(tempfile.mkdtemp(prefix=".modeseek-", dir=path.absolute().parent))
     try:
         (parts := holder / "parts").mkdir()
         yield parts
-        if ending_of(path):
+        if joined:
             _join(list_files(parts), path)
         else:
             for stray in parts.glob(".*"):  # The draft of a worker that died.

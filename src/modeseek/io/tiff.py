@@ -38,7 +38,7 @@ class Header(NamedTuple):
 def read_header(path: Path) -> Header | None:
     """Return None for a stack, or an image whose values or order `read_tiff` would convert."""
     with tifffile.TiffFile(path) as tiff:
-        images = [series for series in tiff.series if not series.keyframe.subfiletype & 0b101]
+        images = _images(tiff)
         if len(images) != 1 or images[0].size != images[0].keyframe.size:
             return None
         page = images[0].keyframe
@@ -74,7 +74,7 @@ def read_tiff(path: Path) -> Picture:
         first, page = tiff.series[0], tiff.series[0].keyframe
         if _is_in_inks_or_the_like(page):
             return read_photo(path)
-        images = [series for series in tiff.series if not series.keyframe.subfiletype & 0b101]
+        images = _images(tiff)
         # Some programs save a stack as one series a page.
         is_stack = len(images) > 1 and all(series.shape == first.shape for series in images)
         if len(images) > 1 and not is_stack:
@@ -99,7 +99,8 @@ def read_tiff(path: Path) -> Picture:
             bands = ~bands if bands.dtype == bool else (2**page.bitspersample - 1) - bands
         if len(size) == 2:
             orientation = page.tags.valueof("Orientation", 1)
-            bands, mask = upright(bands, orientation), _upright_mask(mask, orientation)
+            bands = upright(bands, orientation)
+            mask = None if mask is None else upright(mask, orientation)
         return assemble(
             bands,
             alpha_band=_alpha_band(page),
@@ -109,6 +110,11 @@ def read_tiff(path: Path) -> Picture:
             icc_profile=page.iccprofile,
             geo_tags=_geo_tags(page),
         )
+
+
+def _images(tiff: Any) -> list[Any]:
+    """Return the series that are neither previews nor masks."""
+    return [series for series in tiff.series if not series.keyframe.subfiletype & 0b101]
 
 
 def _alpha_band(page: Any) -> int | None:
@@ -149,10 +155,6 @@ def _stored_mask(tiff: Any, size: list[int]) -> np.ndarray | None:
         if series.keyframe.is_mask and list(series.shape) == size:
             return series.asarray() != 0
     return None
-
-
-def _upright_mask(mask: np.ndarray | None, orientation: int) -> np.ndarray | None:
-    return None if mask is None else upright(mask, orientation)
 
 
 def _nodata(page: Any, dtype: np.dtype) -> float | None:

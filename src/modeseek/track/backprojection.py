@@ -23,7 +23,7 @@ def climb_scores(scores: Singles, region: Pose, zoom: float) -> tuple[float, flo
     """
     side = len(scores)
     window = side / zoom
-    x, y, mass = climb(scores, side / 2, side / 2, window, window, 0.0, _STOPPING)
+    x, y, mass = climb(scores, (side / 2, side / 2, window, window), 0.0, _STOPPING)
     return *region.point(x / side - 0.5, y / side - 0.5), mass / window**2
 
 
@@ -72,7 +72,8 @@ class Camshift(Backprojection):
         region = self._region
         across, down = region.width / _SIDE, region.height / _SIDE
         x, y = (pose.x - region.x) / across + _SIDE / 2, (pose.y - region.y) / down + _SIDE / 2
-        mass, _, _, xx, xy, yy = measure(self._colors.scores, x, y, _FIT_WINDOW, _FIT_WINDOW, 0.0)
+        window = x, y, _FIT_WINDOW, _FIT_WINDOW
+        mass, _, _, xx, xy, yy = measure(self._colors.scores, window, 0.0)
         if mass < 1 or not pose.is_within(frame.width, frame.height):
             return pose
         if self._fit is None:

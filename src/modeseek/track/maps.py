@@ -22,7 +22,7 @@ def climb_map(weights: np.ndarray, peak: float, pose: Pose) -> tuple[Pose, float
     x, y, width, height, _ = pose.upright()
     for _ in range(_STOPPING.max_iter):
         crop, _, left, top = _crop(weights, peak, Pose(x, y, 2 * width, 2 * height))
-        end_x, end_y, mass = climb(crop, x - left, y - top, width, height, 0.0, _STOPPING)
+        end_x, end_y, mass = climb(crop, (x - left, y - top, width, height), 0.0, _STOPPING)
         stayed = abs(end_x + left - x) < width / 4 and abs(end_y + top - y) < height / 4
         x, y = end_x + left, end_y + top
         if stayed:  # Otherwise the crop's edge may have stopped it.
@@ -43,7 +43,7 @@ def fit_ellipse(weights: np.ndarray, peak: float, pose: Pose) -> tuple[Pose, flo
         window = pose.x - left, pose.y - top, width, height
         rim = np.concatenate([filled[0], filled[-1], filled[:, 0], filled[:, -1]])
         level = max(float(np.median(rim)), 0.0)
-        mass, x, y, *covariance = measure(crop, *window, level if level < crop.max() / 2 else 0.0)
+        mass, x, y, *covariance = measure(crop, window, level if level < crop.max() / 2 else 0.0)
         if mass == 0:
             break
         pose = Pose.from_moments(x + left, y + top, *covariance)

@@ -6,6 +6,7 @@ as they need to be.
 
 import functools
 import math
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,19 +23,23 @@ from modeseek.runtime.vector import (
     total,
 )
 
+Window: TypeAlias = tuple[float, float, float, float]
+"""A box's centre, width and height. Numba takes a plain tuple quickest, and calls here are tiny."""
+
 _TO_A_MODE = Stopping(tol=0.005, max_iter=20)
 _CROWN = 0.6  # A mode is the middle of what rises above this share of its height.
 
 
 @jit
 def measure(
-    weights: Singles, x: float, y: float, width: float, height: float, level: float
+    weights: Singles, window: Window, level: float
 ) -> tuple[float, float, float, float, float, float]:
-    """Measure whatever rises above `level` in a window centred on (x, y).
+    """Measure whatever rises above `level` in a window.
 
     Return its mass, the x and y of its centroid, and the xx, xy and yy of its covariance. The
     map's rows must be a whole number of vectors long.
     """
+    x, y, width, height = window
     n_rows, n_columns = weights.shape
     first_row, end_row = int(max(y - height / 2, 0.0)), min(math.ceil(y + height / 2), n_rows)
     first_column = int(max(x - width / 2, 0.0)) // LANES * LANES
@@ -65,12 +70,13 @@ def measure(
 
 @jit
 def climb(
-    weights: Singles, x: float, y: float, width: float, height: float, level: float, rule: Stopping
+    weights: Singles, window: Window, level: float, rule: Stopping
 ) -> tuple[float, float, float]:
     """Move a window to the centroid of what it covers until it rests. Return x, y and the mass."""
+    x, y, width, height = window
     mass = 0.0
     for _ in range(rule.max_iter):
-        mass, next_x, next_y, _, _, _ = measure(weights, x, y, width, height, level)
+        mass, next_x, next_y, _, _, _ = measure(weights, (x, y, width, height), level)
         across, down = 2 * (next_x - x) / width, 2 * (next_y - y) / height
         x, y = next_x, next_y
         if at_rest(rule, across * across + down * down):
@@ -78,7 +84,7 @@ def climb(
     return x, y, mass
 
 
-def find_mode(weights: Singles, window: float) -> tuple[float, float, int]:
+def find_mode(weights: Singles, side: float) -> tuple[float, float, int]:
     """Climb a map's highest hill with a square window.
 
     Return the mode, in shares of the map's size from its centre, and the flat index of the highest
@@ -90,7 +96,7 @@ def find_mode(weights: Singles, window: float) -> tuple[float, float, int]:
     if level <= 0:
         return 0.0, 0.0, top
     row, column = divmod(top, n_columns)
-    x, y, _ = climb(weights, column + 0.5, row + 0.5, window, window, level, _TO_A_MODE)
+    x, y, _ = climb(weights, (column + 0.5, row + 0.5, side, side), level, _TO_A_MODE)
     return x / n_columns - 0.5, y / n_rows - 0.5, top
 
 

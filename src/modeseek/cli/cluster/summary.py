@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from modeseek.api.modes import Modes
-from modeseek.cli.points import Columns
+from modeseek.cli.cluster.points import Columns
 from modeseek.cli.voice import count, say
 from modeseek.io.coordinates import list_names
 from modeseek.io.table import Table, unused_name

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from modeseek import Modes, mode_tree, plot
-from modeseek.cli.points import Points
+from modeseek.cli.cluster.points import Points
 from modeseek.cli.voice import count
 from modeseek.cluster.mode_tree import ladder
 from modeseek.core.kernels import KERNELS, spread

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modeseek.api.point_checks import LARGEST
 from modeseek.cli.voice import count, say
 from modeseek.io.coordinates import (
     choose_columns,
@@ -67,10 +68,13 @@ def select_columns(
 def select_points(table: Table, columns: Columns, decimal: str | None) -> Points:
     """Read the numbers."""
     names, weight_names, metric = columns
-    numbers = read_columns(table, [*names, *weight_names], decimal)
+    numbers = read_columns(table, columns.all_names, decimal)
     usable = np.isfinite(numbers).all(axis=1)
     if not usable.any():
         raise ValueError(f"No row has a number in each of {list_names(names + weight_names)}.")
+    for name, values in zip(columns.all_names, numbers.T, strict=True):
+        cause = "is too large to add up. If it marks a missing number, empty it."
+        _refuse_rows(table, name, usable & (abs(values) > LARGEST), cause)
     if weight_names:
         _refuse_rows(table, weight_names[0], usable & (numbers[:, -1] < 0), "is a negative weight.")
     if metric == "haversine":
@@ -78,7 +82,7 @@ def select_points(table: Table, columns: Columns, decimal: str | None) -> Points
         for name, degrees, limit in zip(names, numbers.T, (90, 360), strict=False):
             _refuse_rows(table, name, usable & (abs(degrees) > limit), f"is beyond {limit}. {hint}")
 
-    table = respell(table, [*names, *weight_names], numbers)
+    table = respell(table, columns.all_names, numbers)
     if not usable.all():
         skipped = table.row_numbers[~usable]
         warnings.warn(
