@@ -143,6 +143,7 @@ def test_a_workbook_with_notes_a_title_and_totals(read, tmp_path):
         (CLEAN.replace("3.333", "3_333"), "Row 4, column depth"),
         ("a;b\n1,250;3\n2,500;9\n", "Row 2, column a: '1,250' could be 1250 or 1.25"),
         ("a;b\n1.250;3,5\n980;9,1\n", "could be 1.25 or 1250"),
+        ("a;b\n1,5;3\n,;9\n2,5;4\n", "Row 3, column a: ',' is not a number"),
         ("v\n3,6\n1,8\n", "one name, but row 2 has two cells"),
         ("0,1\n5,2\n7,7\n", "--header or --no-header"),
         (CLEAN.replace("Lyon", "Lyon, France"), "row 7 has 4 cells"),

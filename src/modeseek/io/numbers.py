@@ -28,6 +28,8 @@ _MISSING = {
     # A workbook's error values, as they are saved in text.
     *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 }
+# Not those with a point, which may have been a decimal comma a moment ago.
+_AS_NAN = {x: "nan" for word in _MISSING if POINT not in word for x in (word, word.upper())}
 _PLAIN_DECIMAL = re.compile(r"-?\d+\.(?!\d{3}(?!\d))\d+([eE][+-]?\d+)?")  # By far the commonest.
 _INFINITE = re.compile(r"[+-]?inf(inity)?")
 _COMPASS = re.compile(r"([\d.,]+ ?°) ?([nsew])")
@@ -115,9 +117,10 @@ def _read_plain(cells: list[str], mark: str | None) -> np.ndarray:
         if joined.count("\0") >= len(cells):
             raise ValueError
         cells = joined.replace(COMMA, POINT).split("\0")
-    if not all(cells):
-        cells = [cell or "nan" for cell in cells]
-    return np.fromiter(map(float, cells), np.float64, len(cells))
+    try:
+        return np.fromiter(map(float, cells), np.float64, len(cells))
+    except ValueError:
+        return np.fromiter(map(float, map(_AS_NAN.get, cells, cells)), np.float64, len(cells))
 
 
 def _read(cell: object, mark: str | None, index: int) -> float:
