@@ -9,16 +9,17 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats
 from modeseek.core.kernels import FLAT, GAUSSIAN
 from modeseek.core.stopping import Stopping
 from modeseek.image.bandwidths import Bandwidths
-from modeseek.image.paths import Geometry, compile_climb, new_room
+from modeseek.image.paths import Results, compile_climb, new_room
 from modeseek.image.prepared import PreparedImage
+from modeseek.image.window import Kind, Scene
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
-from modeseek.runtime.vector import FAR, LANES
+from modeseek.runtime.vector import FAR, LANES, Singles
 
 STOPPING = Stopping(tol=0.01, max_iter=100)
 
@@ -48,7 +49,7 @@ class Filtered(NamedTuple):
     """
 
     image: PreparedImage
-    shifts: NDArray[np.float32]
+    shifts: Singles
     n_steps: int
 
 
@@ -59,7 +60,7 @@ def filter_image(
     *,
     kernel: int = FLAT,
     stopping: Stopping = STOPPING,
-    weights: NDArray[np.float32] | None = None,
+    weights: Singles | None = None,
     keep_shifts: bool = False,
     only: tuple[slice, ...] | None = None,
 ) -> Filtered:
@@ -68,8 +69,7 @@ def filter_image(
     `weights`, shaped like ``image.valid``, say how much each pixel counts in its neighbours' means.
     With `only`, pixels outside that box are read but do not climb, and come back as NaN.
     """
-    n_bands, depth, height, width = image.values.shape
-    n_pixels = image.valid.size
+    (n_bands, depth, *_), n_pixels = image.values.shape, image.valid.size
     work = _window_size(image, bandwidths.spatial, kernel) * n_bands
     if work * n_pixels > MAX_WORK:
         raise ValueError(
@@ -81,30 +81,25 @@ def filter_image(
     # Bands are scaled to share one bandwidth near 1. Equal bandwidths scale by a power of two.
     range_bandwidth = math.frexp(bandwidths.range[0])[0]
     scales = range_bandwidth / bandwidths.range
-    # An odd number of vectors to a line keeps the rows of a window in different cache sets.
-    line = (math.ceil(width / LANES) + 1 | 1) * LANES
-    grid = np.empty((depth * height, n_bands + (weights is not None), line), np.float32)
-    lines = image.values.reshape(n_bands, -1, width)
-    pool.map(lambda *span: _pack(lines, scales, grid, *span), len(grid), 1 + (1 << 18) // width)
-    if weights is not None:
-        grid[:, -1, :width], grid[:, -1, width:] = weights.reshape(-1, width), 0
+    scene = _scene(
+        image, _grid(image, scales, weights, pool), bandwidths.spatial, range_bandwidth, kernel
+    )
 
-    climb = compile_climb(n_bands, kernel, weights is not None, depth > 1)
-    geometry = _geometry(image, bandwidths.spatial, range_bandwidth, kernel)
-    values = image.values.copy() if only is None else np.full_like(image.values, np.nan)
+    # The last pixels are read as a whole vector too.
+    values = np.empty(image.values.size + LANES, np.float32)[:-LANES].reshape(image.values.shape)
     if only is not None:
-        values[:, *only] = image.values[:, *only]
-    values = values.reshape(n_bands, -1)
+        values[:] = np.nan
+    values[:, *only or ()] = image.values[:, *only or ()]
     shifts = np.zeros((len(image.shape) if keep_shifts else 0, n_pixels), np.float32)
+    results = Results(values.reshape(n_bands, -1), 1 / scales, shifts)
+    climb = compile_climb(Kind((0,) * n_bands, kernel, weights is not None, depth > 1))
     n_steps = pool.map(
-        lambda *span: climb(
-            grid, geometry, stopping, 1 / scales, values, shifts, new_room(n_bands, depth), *span
-        ),
+        lambda *span: climb(scene, stopping, results, new_room(n_bands, depth), *span),
         n_pixels,
-        int(np.clip(1e8 / work, LANES, 8192)),
+        int(np.clip(1e8 / work / LANES, 1, 1024)) * LANES,
         "Smoothing",
     )
-    return Filtered(image._replace(values=values.reshape(image.values.shape)), shifts, sum(n_steps))
+    return Filtered(image._replace(values=values), shifts, sum(n_steps))
 
 
 def halo(image: PreparedImage, spatial_bandwidth: float, kernel: int = FLAT) -> tuple[int, ...]:
@@ -124,7 +119,23 @@ def _window_size(image: PreparedImage, spatial_bandwidth: float, kernel: int) ->
     return math.prod(min(n, 1 + across / step) for n, step in sides)
 
 
-def _geometry(image: PreparedImage, spatial: float, range_: float, kernel: int) -> Geometry:
+def _grid(image: PreparedImage, scales: Floats, weights: Singles | None, pool: Pool) -> Singles:
+    """Lay the image out row by row, with a line for each band and for any weights."""
+    n_bands, depth, height, width = image.values.shape
+    # An odd number of vectors to a line keeps the rows of a window in different cache sets.
+    line = (math.ceil(width / LANES) + 1 | 1) * LANES
+    padded = np.empty((depth * height + 1, n_bands + (weights is not None), line), np.float32)
+    padded[0], grid = 0, padded[1:]  # A vector may begin to the left of the first row.
+    lines = image.values.reshape(n_bands, -1, width)
+    pool.map(lambda *span: _pack(lines, scales, grid, *span), len(grid), 1 + (1 << 18) // width)
+    if weights is not None:
+        grid[:, -1, :width], grid[:, -1, width:] = weights.reshape(-1, width), 0
+    return grid
+
+
+def _scene(
+    image: PreparedImage, grid: Singles, spatial: float, range_: float, kernel: int
+) -> Scene:
     slice_step, row_step, column_step = image.spacing
     radius = min(max(spatial / column_step, 1e-6), 1e9)
     spatial_reach, range_reach = window_reach(kernel)
@@ -137,14 +148,16 @@ def _geometry(image: PreparedImage, spatial: float, range_: float, kernel: int) 
         (range_ * range_reach) ** 2 * _RIM,
         (radius * MAX_TRAVEL) ** 2,
     )
-    return Geometry(*image.valid.shape, *map(np.float32, lengths))
+    height = image.valid.shape[1]
+    row_offsets = np.arange(-height, height, dtype=np.float32) * np.float32(row_step / column_step)
+    return Scene(grid, row_offsets, *image.valid.shape, *map(np.float32, lengths))
 
 
 @jit
 def _pack(
-    lines: NDArray[np.float32],
-    scales: NDArray[np.float64],
-    grid: NDArray[np.float32],
+    lines: Singles,
+    scales: Floats,
+    grid: Singles,
     start: int,
     stop: int,
 ) -> None:

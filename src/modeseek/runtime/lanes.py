@@ -9,32 +9,40 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
+from modeseek.runtime.jit import jit
 from modeseek.runtime.lowering import FLOATS, INTEGERS, LANES, address_of, is_packed, vector_type
+from modeseek.runtime.vector import Singles, Vector, load, store
 
 first_lane = trailing_zeros
 """The lowest lane that is set in the result of `bits`; ``lanes &= lanes - 1`` then clears it."""
 
 
-@intrinsic(prefer_literal=True)
-def registers(_: Any, n_vectors: Any) -> Any:
-    """Return an unset float32 array on the stack, with room for a constant number of vectors.
+@intrinsic
+def registers(_: Any, items: Any) -> Any:
+    """Return an unset float32 array on the stack, with room for a vector for each item of a tuple.
 
     Where every index into it is known at compile time, it lives in registers.
     """
-    if not isinstance(n_vectors, types.IntegerLiteral):
+    if not isinstance(items, types.BaseTuple):
         return None
     kind = types.Array(types.float32, 1, "C")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        room = cgutils.alloca_once(builder, ir.ArrayType(FLOATS, n_vectors.literal_value))
+        room = cgutils.alloca_once(builder, ir.ArrayType(FLOATS, len(items)))
         array = context.make_array(kind)(context, builder)
-        size = context.get_constant(types.intp, n_vectors.literal_value * LANES)
+        size = context.get_constant(types.intp, len(items) * LANES)
         step = context.get_constant(types.intp, 4)
         data = builder.bitcast(room, array.data.type)
         populate_array(array, data, shape=[size], strides=[step], itemsize=step, meminfo=None)
         return array._getvalue()
 
-    return kind(n_vectors), generate
+    return kind(items), generate
+
+
+@jit(inline=True)
+def accumulate(lane_totals: Singles, index: int, values: Vector) -> None:
+    """Add to one of some running totals that have a vector each."""
+    store(lane_totals, index * LANES, load(lane_totals, index * LANES) + values)
 
 
 @intrinsic
