@@ -20,9 +20,23 @@ def test_pilot_widths_follow_abramsons_law():
     assert np.log(widths).mean() == pytest.approx(0, abs=1e-9)
 
 
-def test_neighbour_widths_are_in_proportion_to_the_kth_distance():
-    ratios = from_neighbors(CLOUD, Pool()) / np.sort(cdist(CLOUD.points, CLOUD.points))[:, 30]
+@pytest.mark.parametrize(("n_dims", "few", "many"), [(1, 20, 40), (2, 20, 20), (5, 20, 20)])
+def test_neighbour_widths_are_in_proportion_to_the_kth_distance(n_dims, few, many):
+    points = np.random.default_rng(0).normal(size=(400, n_dims))
+    distances = np.sort(cdist(points, points))
+    expected = np.minimum(
+        distances[:, many], 1.1 * distances[:, few] * (many / few) ** (1 / n_dims)
+    )
+    ratios = from_neighbors(Samples(points, np.ones(400)), Pool()) / expected
     np.testing.assert_allclose(ratios, ratios[0])
+
+
+@pytest.mark.parametrize(("n_dims", "n_clusters"), [(1, 3), (2, 3), (2, 100)])
+def test_neighbour_widths_neither_split_large_clusters_nor_join_small_ones(n_dims, n_clusters):
+    truth = np.arange(20_000) % n_clusters
+    centers = np.c_[truth % 10, truth // 10][:, :n_dims] * 12
+    points = centers + np.random.default_rng(0).normal(size=centers.shape)
+    assert adjusted_rand_score(find_modes(points, "neighbors").labels, truth) > 0.99
 
 
 @pytest.mark.parametrize("bandwidth", [1.0, 2.0])

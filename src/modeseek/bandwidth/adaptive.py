@@ -15,7 +15,7 @@ from modeseek.core.density import Samples
 from modeseek.core.kernels import FLAT, GAUSSIAN, spread
 from modeseek.core.nearest import nearest_sample
 from modeseek.core.search import build_density
-from modeseek.core.tree import build_tree
+from modeseek.core.tree import Tree, build_tree
 from modeseek.runtime.pool import Pool
 
 _WIDEST_FROM_PILOT = 5.0
@@ -23,6 +23,7 @@ _WIDEST_FROM_PILOT = 5.0
 _PILOT_CELL, _FEWEST_FOR_CELLS = 1 / 4, 4096
 # In large data the k-th neighbour is judged within an even sample, at each point's nearest.
 _MOST_NEIGHBORS = 32
+_LEEWAY = 1.1
 _NARROWEST_OF_MEDIAN = 1 / 8
 
 
@@ -37,25 +38,38 @@ def from_pilot_density(samples: Samples, pool: Pool) -> Floats:
 
 
 def from_neighbors(samples: Samples, pool: Pool) -> Floats:
-    """Match a flat window of twice the distance to the k-th neighbour, k being the root of n.
+    """Match a flat window of twice the distance to the k-th neighbour.
 
-    At the distance itself, sampling noise splits even a normal cluster.
+    At the distance itself, sampling noise splits even a normal cluster. So it does in large data
+    unless k grows faster than the root of n; but that k may reach past a small cluster's edge, so
+    its distance is held near what the root's would lead one to expect.
     """
-    from scipy.spatial import cKDTree
-
     cells = gather(samples.points, samples.weights, 0.0, pool)
     n_cells, n_dims = cells.points.shape
     if n_cells == 1:
         return np.ones(len(samples.points))
     # Repeated values count once, or the distance to them would be 0.
-    k = math.isqrt(n_cells - 1) + 1
-    step = max(1, k // _MOST_NEIGHBORS)
-    candidates = cells.points[np.argsort(cells.keys)[::step]]
-    rank = [min(k // step + 1, len(candidates))]
-    radii = cKDTree(candidates).query(candidates, rank, workers=pool.n_threads)[0][:, 0]
-    radii = radii[nearest_sample(build_tree(candidates), cells.points, pool)]
+    few = math.isqrt(n_cells - 1) + 1
+    many = int(n_cells ** (4 / (4 + n_dims)) / 3)
+    tree = build_tree(cells.points[np.argsort(cells.keys)], pool=pool)  # Whatever the rows' order.
+    places = tree.points[tree.order[:: max(1, few // _MOST_NEIGHBORS)]]
+    radii = _kth_distances(tree, few, places, pool)
+    if many > few:
+        expected = radii * (many / few) ** (1 / n_dims)
+        radii = np.minimum(_kth_distances(tree, many, places, pool), _LEEWAY * expected)
+    radii = radii[nearest_sample(build_tree(places), cells.points, pool)]
     radii = np.maximum(radii, _NARROWEST_OF_MEDIAN * np.median(radii))
     return 2 * radii[cells.of_row] * spread(FLAT, n_dims)
+
+
+def _kth_distances(tree: Tree, k: int, places: Floats, pool: Pool) -> Floats:
+    from scipy.spatial import cKDTree
+
+    # Even steps through the tree's order vary far less than a random sample would.
+    step = max(1, k // _MOST_NEIGHBORS)
+    candidates = tree.points[tree.order[::step]]
+    rank = [min(k // step + 1, len(candidates))]
+    return cKDTree(candidates).query(places, rank, workers=pool.n_threads)[0][:, 0]
 
 
 ADAPTIVE_RULES: dict[str, Callable[[Samples, Pool], Floats]] = {
