@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import modeseek
+from modeseek.api import device_points
 from modeseek.core import device
 from modeseek.core.device import DevicePoints, to_host
 from tests.blobs import KERNELS, blobs, same_partition
@@ -21,7 +22,8 @@ def far(array):
 
 
 @pytest.fixture(params=["strict", "torch"])
-def put(request):
+def put(request, monkeypatch):
+    monkeypatch.setattr(device_points, "_lies_in_memory", lambda _: False)  # As if on a GPU.
     return far if request.param == "strict" else pytest.importorskip("torch").asarray
 
 
@@ -95,8 +97,20 @@ def test_new_points_are_labelled_and_scored_where_they_lie(put, kernel):
         ours.predict(put(new[:, :3].copy()))
 
 
-def test_tensors_may_have_gradients_and_half_precision():
+def test_a_tensor_on_the_processor_gets_numpys_very_answer_as_a_tensor():
     torch = pytest.importorskip("torch")
+    X = blobs(300)[0]
+    ours, numpys = (
+        modeseek.MeanShift(2e5, metric="haversine").fit(x) for x in (torch.asarray(X), X)
+    )
+    assert torch.equal(ours.labels_, torch.asarray(numpys.labels_))
+    assert torch.equal(ours.score_samples(torch.asarray(X)), torch.asarray(numpys.score_samples(X)))
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_tensors_may_have_gradients_and_half_precision(in_memory, monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(device_points, "_lies_in_memory", lambda _: in_memory)
     X, truth = blobs(300, 8)
     tensor = torch.tensor(X, dtype=torch.bfloat16, requires_grad=True)
     model = pickle.loads(pickle.dumps(modeseek.MeanShift(5).fit(tensor)))

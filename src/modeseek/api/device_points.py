@@ -8,9 +8,10 @@ from array_api_compat import array_namespace, device, is_torch_array
 
 from modeseek.api import point_checks as checks
 from modeseek.api.modes import Modes
-from modeseek.api.point_fit import fit_scale, read_request, scale_for
+from modeseek.api.point_fit import fit_modes, fit_scale, read_request, scale_for
 from modeseek.cluster.draw import Draw, sample_size
 from modeseek.cluster.model import Model
+from modeseek.core.arrays import Floats
 from modeseek.core.density import Samples
 from modeseek.core.device import Array, DevicePoints, to_host
 from modeseek.runtime.pool import open_pool
@@ -20,6 +21,9 @@ _KIND = "an array on a device"
 
 def fit(X: Array, options: dict[str, Any]) -> tuple[Modes, Model]:
     """Do the work of `find_modes`."""
+    if _lies_in_memory(X):
+        modes, model = fit_modes(_as_numpy(X), **options)
+        return replace(modes, labels=array_namespace(X).asarray(modes.labels, device="cpu")), model
     checks.refuse_own_bandwidths(options, _KIND)
     if options["search"] in ("tree", "lsh"):
         raise ValueError(f"search={options['search']!r} needs a NumPy array, not {_KIND}.")
@@ -54,9 +58,19 @@ def fit(X: Array, options: dict[str, Any]) -> tuple[Modes, Model]:
 
 def apply(model: Model, method: str, X: Array, n_jobs: int | None) -> Array:
     """Return a model's value for each point, on the points' device."""
-    points = _check_points(X, model.frame.metric)
+    in_memory, metric = _lies_in_memory(X), model.frame.metric
+    points = checks.check_points(_as_numpy(X), metric) if in_memory else _check_points(X, metric)
     with open_pool(n_jobs) as pool:
-        return points.put(getattr(model, method)(points, pool))
+        return array_namespace(X).asarray(getattr(model, method)(points, pool), device=device(X))
+
+
+def _lies_in_memory(X: Array) -> bool:
+    """Tell whether X is a plain tensor on the processor, where our own kernels are the quicker."""
+    return is_torch_array(X) and X.is_cpu and "sparse" not in str(X.layout) and not X.is_complex()
+
+
+def _as_numpy(tensor: Array) -> Floats:
+    return tensor.detach().double().numpy()
 
 
 def _check_points(X: Array, metric: str) -> DevicePoints:
