@@ -46,6 +46,22 @@ def test_the_default_agrees_with_exact_when_samples_share_cells():
     np.testing.assert_array_equal(quick.weight, np.bincount(quick.labels))
 
 
+def test_the_default_agrees_with_exact_where_there_are_no_clusters():
+    points = np.random.default_rng(0).uniform(0, 8, (20_000, 2))
+    quick, exact = (find_modes(points, 1, exact=exact) for exact in (False, True))
+    assert adjusted_rand_score(quick.labels, exact.labels) > 0.98
+
+
+def test_a_crowd_among_lone_points_is_one_cluster():
+    rng = np.random.default_rng(0)
+    points = np.r_[
+        rng.normal(0, 0.3, (100, 2)), rng.permutation(200_000)[:40_000].reshape(-1, 2) + 9
+    ]
+    quick, exact = (find_modes(points, 1, exact=exact) for exact in (False, True))
+    assert quick.weight[0] == 100
+    assert same_partition(quick.labels, exact.labels)
+
+
 def test_the_default_agrees_with_exact_on_a_photographs_colours():
     colors = load_sample_image("flower.jpg")[::3, ::3].reshape(-1, 3)
     quick, exact = (find_modes(colors, 22, exact=exact) for exact in (False, True))

@@ -37,3 +37,13 @@ def test_quasi_newton_steps_reach_the_same_mode_sooner_on_a_broad_peak(kernel, s
     quick = climb_alone(replace(slope, plain_steps=0), points[:100], Pool())
     np.testing.assert_allclose(quick.positions, plain.positions, atol=1e-3)
     assert quick.steps.sum() < plain.steps.sum() / 2
+
+
+def test_a_guide_stops_the_climbs_that_it_answers_for():
+    points = blobs(200)[0] / 1.5
+    slope = slope_of(points, GAUSSIAN)
+    free = climb_alone(slope, points, Pool())
+    guided = climb_alone(slope, points, Pool(), lambda climbs, _: climbs % 2 == 0)
+    assert free.steps.min() > 1
+    assert (guided.steps[::2] == 1).all()
+    np.testing.assert_array_equal(guided.positions[1::2], free.positions[1::2])

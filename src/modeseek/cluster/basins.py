@@ -1,5 +1,6 @@
 """The first three stages in a row: from samples to the mode that each climbs to."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,8 +60,10 @@ def find_basins(
 ) -> Basins:
     """Find the modes of samples that are measured in bandwidths, and the basin of each."""
     begun = start_anywhere(samples, settings, pool)
-    cells = begun.cells
-    climber = Climber(begun.rough_slope, _trail_side(settings, begun), pool)
+    cells, slope = begun.cells, begun.rough_slope
+    if sorter and not settings.exact:  # A long step may change a climb's mode, rarely its cluster.
+        slope = replace(slope, plain_steps=0)
+    climber = Climber(slope, _trail_side(settings, begun), pool)
     survey = Survey(climber, cells.weights.sum(), sorter, pool)
 
     if settings.exact:

@@ -8,7 +8,7 @@ import numpy as np
 
 from modeseek.cluster.basins import start_anywhere
 from modeseek.cluster.settings import Settings
-from modeseek.cluster.survey import Landmarks
+from modeseek.cluster.survey import UNAUDITED_MARGIN, Landmarks
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.cells import Keys, cell_keys
 from modeseek.core.climb import Slope, climb_alone
@@ -21,8 +21,6 @@ from modeseek.core.tree import build_tree
 from modeseek.runtime.pool import Pool
 
 _POINTS_PER_BATCH = 1 << 16
-# New points are not audited, so landmarks speak for them only at a wide margin.
-_LEAST_MARGIN = 3.0
 
 
 @dataclass
@@ -46,7 +44,7 @@ class Model:
         labels, rows = self._recall(positions, pool)
         if len(rows) and not self.settings.exact:
             nearest, margins = self.landmarks.poll(positions, rows, pool)
-            sure = margins > max(self.margin, _LEAST_MARGIN)
+            sure = margins > max(self.margin, UNAUDITED_MARGIN)
             labels[rows[sure]] = self.mode_labels[self.landmarks.modes[nearest[sure]]]
             rows = rows[~sure]
         for first in range(0, len(rows), _POINTS_PER_BATCH):

@@ -5,8 +5,10 @@ its nearest landmark's end if that landmark is close, and nearer by a clear marg
 of another mode. Each round's draw also audits the rule: the margin asked is one at which the
 earlier landmarks would have got that draw right. So climbs go where they are needed, to the borders
 of basins and to sparse places, and a group with no landmark in reach is always climbed itself.
+Where an audit finds the borders clean, a climb also stops once a landmark can speak for it.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -15,7 +17,7 @@ import numpy as np
 from modeseek.cluster.modes import merge_ends
 from modeseek.core.arrays import Flags, Floats, Indices
 from modeseek.core.cells import Cells
-from modeseek.core.climb import Climber
+from modeseek.core.climb import Climber, Guide
 from modeseek.core.device import DevicePoints
 from modeseek.core.kernels import GAUSSIAN, spread
 from modeseek.core.nearest import nearest_within
@@ -28,12 +30,15 @@ _CLIMB_ALL_WORK = 1 << 26
 # The share of all weight that one round may expect to mislabel.
 _ERROR_BUDGET = 4e-4
 _LEAST_MARGIN = 1.9
+# No draw tests the rule on new points, or on a climb under way, so those need a wide margin.
+UNAUDITED_MARGIN = 3.0
 # A draw too small to measure that budget has not seen the worst, so more is asked than it shows.
 _CAUTION = 1.5
 # Rivals are sought this many times as far as a landmark may be.
 _RIVAL_RANGE = 2.0
 # Polling all the points is not worth it for a rule that would settle less than this share.
 _WORTH_POLLING = 0.1
+_FEW_SAMPLES = 16
 _FEWEST_TO_SORT = 1 << 15
 
 Sorter: TypeAlias = Callable[[Floats], Indices]
@@ -54,13 +59,24 @@ class Landmarks(NamedTuple):
 
         The margin is 0 where no landmark is within reach.
         """
+        return self.pollster(pool)(points, rows)
+
+    def pollster(
+        self, pool: Pool
+    ) -> Callable[[Floats | DevicePoints, Indices], tuple[Indices, Floats]]:
+        """Return a function that polls as often as need be, and indexes the landmarks once."""
         horizon = (_RIVAL_RANGE * self.reach) ** 2
-        if isinstance(points, DevicePoints):
-            found = points.take(rows, axis=0).nearest_among(self.points, self.modes, horizon)
-        else:
-            found = nearest_within(build_tree(self.points), self.modes, points, horizon, pool, rows)
-        margins = np.sqrt(found.rival_distances / found.distances.clip(1e-30))
-        return found.samples, np.where(found.distances <= self.reach**2, margins, 0.0)
+        tree = functools.cache(lambda: build_tree(self.points))
+
+        def poll(points: Floats | DevicePoints, rows: Indices) -> tuple[Indices, Floats]:
+            if isinstance(points, DevicePoints):
+                found = points.take(rows, axis=0).nearest_among(self.points, self.modes, horizon)
+            else:
+                found = nearest_within(tree(), self.modes, points, horizon, pool, rows)
+            margins = np.sqrt(found.rival_distances / found.distances.clip(1e-30))
+            return found.samples, np.where(found.distances <= self.reach**2, margins, 0.0)
+
+        return poll
 
 
 def landmark_reach(kernel: int, n_dims: int, grouped: bool) -> float:
@@ -86,6 +102,7 @@ class Survey:
         reach = landmark_reach(density.kernel, n_dims, grouped=sorter is not None)
         self.landmarks = Landmarks(np.empty((0, n_dims)), np.empty(0, np.int64), reach)
         self.margin = _LEAST_MARGIN  # The strictest that any audit asked for.
+        self._guide: Guide | None = None
 
     def climb_all(self, cells: Cells, rows: Indices) -> Indices:
         """Climb from each of these cells, and return the climbs."""
@@ -93,7 +110,7 @@ class Survey:
         points, climbs = cells.points[rows[order]], np.empty_like(rows)
 
         def climb(start: int, stop: int) -> None:
-            climbs[order[start:stop]] = self.climber.climb(points[start:stop])
+            climbs[order[start:stop]] = self.climber.climb(points[start:stop], guide=self._guide)
 
         batch_size = min(max(len(rows) // 64, 1 << 14), _LARGEST_DRAW)
         Pool(report=self._pool.report).map(climb, len(rows), batch_size, "Climbing")
@@ -117,11 +134,14 @@ class Survey:
             rows = rows[_climbing_order(cells, rows)]
             share = cells.weights[waiting].sum() / self._total_weight
             climbs[rows], margin = self._climb_and_audit(cells.points[rows], _ERROR_BUDGET / share)
+            if self._are_lonely(climbs[rows]):
+                break
             if margin < np.inf:
                 nearest, margins = self.landmarks.poll(cells.points, waiting, self._pool)
                 sure = margins > margin
                 climbs[waiting[sure]], waiting = nearest[sure], waiting[~sure]
                 self.margin = max(self.margin, margin)
+                self._guide = self._new_guide() if margin == _LEAST_MARGIN else None
             size = min(2 * size, _LARGEST_DRAW)
         if len(waiting):
             climbs[waiting] = self.climb_all(cells, waiting)
@@ -136,7 +156,7 @@ class Survey:
     def _climb_and_audit(self, points: Floats, error_rate: float) -> tuple[Indices, float]:
         """Add landmarks. Return their climbs, and the margin that errs on them at this rate."""
         earlier = self.landmarks
-        climbs = self.climber.climb(points)
+        climbs = self.climber.climb(points, guide=self._guide)
         modes = self._modes()
         self.landmarks = Landmarks(np.concatenate([earlier.points, points]), modes, earlier.reach)
         if len(earlier.points) == 0:
@@ -148,6 +168,31 @@ class Survey:
         worst = errors[n_allowed] if n_allowed < len(errors) else 0.0
         margin = max(_LEAST_MARGIN, worst if n_allowed else _CAUTION * worst)
         return climbs, margin if np.mean(margins > margin) >= _WORTH_POLLING else np.inf
+
+    def _are_lonely(self, climbs: Indices) -> bool:
+        """Tell whether nearly all these ended among too few samples for polling to pay."""
+        ends = self.climber.ends
+        n_samples = ends.masses[ends.leaders[climbs]] / self.climber.slope.density.lightest
+        return bool(len(climbs) > _FIRST_DRAW and np.mean(n_samples > _FEW_SAMPLES) < 0.01)
+
+    def _new_guide(self) -> Guide:
+        """Let a climb follow a landmark or a mode, once it comes where that can speak for it."""
+        ends = self.climber.ends
+        points, modes, reach = self.landmarks
+        tops, _ = merge_ends(ends, self.climber.slope.density, self._pool)
+        known = np.r_[np.arange(len(points)), tops]
+        poll = Landmarks(np.r_[points, ends.positions[tops]], modes[known], reach).pollster(
+            self._pool
+        )
+        margin = max(self.margin, UNAUDITED_MARGIN)
+
+        def guide(climbs: Indices, positions: Floats) -> Flags:
+            nearest, margins = poll(positions, climbs)
+            sure = margins > margin
+            self.climber.ends.leaders[climbs[sure]] = known[nearest[sure]]
+            return sure
+
+        return guide
 
     def _modes(self) -> Indices:
         ends = self.climber.ends

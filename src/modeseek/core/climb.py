@@ -4,18 +4,21 @@ All climbs take a step together. One that enters a small cell that another has p
 only retrace it, so it stops there and shares the other's end.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from modeseek.core.arrays import Flags, Floats, Indices
 from modeseek.core.cells import Keys, KeyTable, cell_key, find_slot
+from modeseek.core.creep import MOST_DIMS, SHORT_STEP, Walkers, creep
 from modeseek.core.density import Density, Shifts
 from modeseek.core.kernels import FLAT
 from modeseek.core.quasi_newton import leap, new_memory
+from modeseek.core.search.tree import TreeDensity
 from modeseek.core.stopping import Stopping, at_rest
 from modeseek.core.walk import squared_distance
 from modeseek.runtime.jit import jit
@@ -26,6 +29,10 @@ COINCIDENT = 2.0**-17
 _LONGEST_TRAIL = 1 << 21
 # A trail entry packs a climb's number above its count of steps.
 _STEP_BITS = 24
+_FEWEST_TO_CREEP = 4096  # Samples. With fewer, a search is hardly dearer than a scan.
+
+Guide: TypeAlias = Callable[[Indices, Floats], Flags]
+"""Is shown climbs and where they are, and tells which of them it needs no more of."""
 
 
 class Ends(NamedTuple):
@@ -41,12 +48,13 @@ class Ends(NamedTuple):
     converged: Flags
 
     @classmethod
-    def blank(cls, first: int, n: int, n_dims: int) -> "Ends":
-        """Return room for `n` climbs, numbered from `first`."""
+    def at(cls, starts: Floats, first: int) -> "Ends":
+        """Return climbs that have yet to take a step, numbered from `first`."""
+        n = len(starts)
         numbers, steps = np.arange(first, first + n), np.zeros(n, np.int64)
-        positions, windows = np.empty((2, n, n_dims))
         heights, masses, spreads = np.empty((3, n))
-        return cls(numbers, steps, positions, windows, heights, masses, spreads, np.zeros(n, bool))
+        places = starts.copy(), np.empty(starts.shape)
+        return cls(numbers, steps, *places, heights, masses, spreads, np.zeros(n, bool))
 
     def of_leaders(self) -> Indices:
         """Return the climbs that went all the way and found something."""
@@ -67,6 +75,16 @@ class Slope:
     stopping: Stopping
     sphere_radius: float = 0.0  # If not 0, climbs keep to this sphere about the origin.
     plain_steps: float = math.inf  # After these, a smooth kernel's climbs take quasi-Newton steps.
+
+    @property
+    def suits_creeping(self) -> bool:
+        """Whether short steps are worth taking several at a time, and may be."""
+        density = self.density
+        points, _, bandwidths = density.samples
+        careful = density.exact or density.too_uneven_for_float32 or self.stopping.is_tight
+        plain = isinstance(density, TreeDensity) and density.kernel == FLAT and bandwidths is None
+        crowded = points.shape[1] <= MOST_DIMS and len(points) >= _FEWEST_TO_CREEP
+        return plain and crowded and not careful
 
     def step(self, positions: Floats, pool: Pool, *, precise: bool = False) -> Shifts:
         """Take one plain step from each position."""
@@ -89,64 +107,87 @@ class Climber:
         self.slope, self._pool = slope, pool
         self._cells_per_unit = 1 / trail_side if trail_side else 0.0
         self._trail, self._trail_length = KeyTable(), 0
-        self.ends = Ends.blank(0, 0, slope.density.samples.points.shape[1])
+        self.ends = Ends.at(np.empty((0, slope.density.samples.points.shape[1])), 0)
 
     def climb(
-        self, starts: Floats, watch: Callable[[Indices, Floats], None] | None = None
+        self,
+        starts: Floats,
+        watch: Callable[[Indices, Floats], None] | None = None,
+        guide: Guide | None = None,
     ) -> Indices:
         """Climb from each start, and return the numbers of these climbs in `ends`.
 
-        After each step, `watch` is told which of the starts took it, and where to.
+        After each step, `watch` is told which of the starts took it, and where to. A `guide` is
+        asked at growing intervals, and answers for the ends of the climbs that it stops.
         """
+        slope, pool, first = self.slope, self._pool, len(self.ends.leaders)
+        ends = self._add(starts)
+        walkers = Walkers(ends.positions, ends.steps, np.zeros(len(ends.steps), np.bool_))
+        may_creep, memory = slope.suits_creeping and not watch, None
+        active = np.arange(first, first + len(starts))
+        for turn in itertools.count(1):
+            if not len(active):
+                break
+            stepping = active
+            if may_creep:
+                rules = slope.stopping, slope.sphere_radius
+                alone = not self._cells_per_unit
+                stepping = active[
+                    ~creep(slope.density.tree, walkers, active, *rules, pool, alone=alone)
+                ]
+            positions = ends.positions.take(stepping, axis=0)
+            shifts = slope.step(positions, pool)
+            targets = shifts.means
+            if turn > slope.plain_steps and slope.density.kernel != FLAT:
+                memory, targets = memory or new_memory(starts), np.empty_like(positions)
+                leap(memory, stepping - first, positions, shifts, targets)
+            if watch:
+                watch(stepping - first, targets)
+            moves = _Moves(active, stepping, positions, targets, shifts, walkers.slow)
+            active = active[: self._advance(moves)]
+            if guide and turn.bit_count() == 1 and len(active):
+                active = active[~guide(active, ends.positions)]
+
+        _point_at_leaders(ends.leaders, ends.steps)
+        return np.arange(first, first + len(starts))
+
+    def _add(self, starts: Floats) -> Ends:
+        if self._trail_length > _LONGEST_TRAIL:
+            self._trail, self._trail_length = KeyTable(), 0
         first = len(self.ends.leaders)
-        added = Ends.blank(first, *starts.shape)
+        added = Ends.at(starts, first)
         self.ends = (
             Ends._make(map(np.concatenate, zip(self.ends, added, strict=True))) if first else added
         )
-        slope, trail = self.slope, self._trail
-        if self._trail_length > _LONGEST_TRAIL:
-            trail, self._trail_length = KeyTable(), 0
-            self._trail = trail
-        memory = None
-        active, positions, step = np.arange(len(starts)), starts.copy(), 0
+        return self.ends
 
-        while len(active):
-            step += 1
-            shifts = slope.step(positions, self._pool)
-            targets = shifts.means
-            if step > slope.plain_steps and slope.density.kernel != FLAT:
-                memory = memory or new_memory(starts)
-                targets = np.empty_like(positions)
-                leap(memory, active, positions, shifts, targets)
-            if watch:
-                watch(active.copy(), targets)
-            if self._cells_per_unit:
-                trail.reserve(self._trail_length + len(active))
-            moves = _Moves(first, step, active, positions, targets, shifts)
-            n_active = _advance(
-                moves, slope.stopping, self._cells_per_unit, trail.keys, trail.values, self.ends
-            )
-            active, positions = active[:n_active], positions[:n_active]
-            self._trail_length += n_active
-
-        _point_at_leaders(self.ends.leaders, self.ends.steps)
-        return np.arange(first, first + len(starts))
+    def _advance(self, moves: "_Moves") -> int:
+        trail, cells_per_unit = self._trail, self._cells_per_unit
+        if cells_per_unit:
+            trail.reserve(self._trail_length + len(moves.active))
+        n_active = _advance(
+            moves, self.slope.stopping, cells_per_unit, trail.keys, trail.values, self.ends
+        )
+        self._trail_length += n_active
+        return n_active
 
 
-def climb_alone(slope: Slope, starts: Floats, pool: Pool) -> Ends:
+def climb_alone(slope: Slope, starts: Floats, pool: Pool, guide: Guide | None = None) -> Ends:
     """Climb from each start, so that its end owes nothing to the others."""
     climber = Climber(slope, 0.0, pool)
-    climber.climb(starts)
+    climber.climb(starts, guide=guide)
     return climber.ends
 
 
 class _Moves(NamedTuple):
-    first: int
-    step: int
+    """One turn. Each active climb has crept, or else is `stepping` and has a row in the rest."""
+
     active: Indices
+    stepping: Indices
     positions: Floats
     targets: Floats
     shifts: Shifts
+    slow: Flags
 
 
 @jit
@@ -159,24 +200,14 @@ def _advance(
     ends: Ends,
 ) -> int:
     """End, join or move each climb. Those that go on are packed to the front, and counted."""
-    first, step, active, positions, targets, shifts = moves
-    n_active = 0
-    for row in range(len(active)):
-        climb = first + active[row]
-        resting = at_rest(stopping, squared_distance(shifts.means[row], positions[row]))
-        if resting or step >= stopping.max_iter:
-            for axis in range(positions.shape[1]):
-                ends.positions[climb, axis] = shifts.means[row, axis]
-                ends.last_windows[climb, axis] = positions[row, axis]
-            ends.log_heights[climb], ends.masses[climb] = (
-                shifts.log_heights[row],
-                shifts.masses[row],
-            )
-            ends.spreads[climb], ends.converged[climb] = shifts.spreads[row], resting
-            ends.steps[climb] = step
-            continue
+    n_active = row = 0
+    for climb in moves.active:
+        if row < len(moves.stepping) and moves.stepping[row] == climb:
+            row += 1
+            if not _take_step(moves, row - 1, stopping, ends):
+                continue
         if cells_per_unit:
-            key = cell_key(targets[row], cells_per_unit)
+            key, step = cell_key(ends.positions[climb], cells_per_unit), ends.steps[climb]
             slot = find_slot(trail, key)
             if trail[slot] == 0:
                 trail[slot], visits[slot] = key, climb << _STEP_BITS | step % (1 << _STEP_BITS)
@@ -185,11 +216,28 @@ def _advance(
                 ends.leaders[climb] = leader
                 ends.steps[climb] = lag + step - visits[slot] % (1 << _STEP_BITS)
                 continue
-        active[n_active] = active[row]
-        for axis in range(positions.shape[1]):
-            positions[n_active, axis] = targets[row, axis]
+        moves.active[n_active] = climb
         n_active += 1
     return n_active
+
+
+@jit(inline=True)
+def _take_step(moves: _Moves, row: int, stopping: Stopping, ends: Ends) -> bool:
+    """Move a climb, and tell whether it goes on."""
+    climb, shifts = moves.stepping[row], moves.shifts
+    stride = squared_distance(shifts.means[row], moves.positions[row])
+    ends.steps[climb] += 1
+    ends.converged[climb], moves.slow[climb] = at_rest(stopping, stride), stride < SHORT_STEP**2
+    if not ends.converged[climb] and ends.steps[climb] < stopping.max_iter:
+        for axis in range(ends.positions.shape[1]):
+            ends.positions[climb, axis] = moves.targets[row, axis]
+        return True
+    for axis in range(ends.positions.shape[1]):
+        ends.positions[climb, axis] = shifts.means[row, axis]
+        ends.last_windows[climb, axis] = moves.positions[row, axis]
+    ends.log_heights[climb], ends.masses[climb] = shifts.log_heights[row], shifts.masses[row]
+    ends.spreads[climb] = shifts.spreads[row]
+    return False
 
 
 @jit(inline=True)

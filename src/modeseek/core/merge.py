@@ -49,7 +49,7 @@ def _absorb(
             continue
         survivors[claimant] = claimant
         point, reach = points[claimant], reaches[claimant]
-        for found in range(find_leaves(tree, point, reach, False, walk)[0]):
+        for found in range(find_leaves(tree, point, reach, 0.0, walk)[0]):
             leaf, bound = walk.leaves[found], reach + ROUNDING
             distances = leaf_distances(tree, leaf, point, walk)
             close = 0

@@ -87,7 +87,7 @@ def _search(
         best = rival = splat(reach)
         best_label = best_vector = splat(-1)
         bound = reach
-        for k in range(find_leaves(tree, point, reach, False, walk)[0]):
+        for k in range(find_leaves(tree, point, reach, 0.0, walk)[0]):
             if walk.gaps[k] > bound:
                 continue
             leaf = walk.leaves[k]

@@ -43,12 +43,12 @@ def new_walk(tree: Tree) -> Walk:
 
 @jit(inline=True)
 def find_leaves(
-    tree: Tree, point: Floats, reach: float, take_whole: bool, walk: Walk
+    tree: Tree, point: Floats, reach: float, whole_within: float, walk: Walk
 ) -> tuple[int, int]:
     """List the leaves that may hold a sample within squared distance `reach`.
 
-    With `take_whole`, a child that lies wholly within reach is not entered, and its parent is
-    listed instead. Returns the number of leaves and of nodes.
+    A child that lies wholly within the squared distance `whole_within` is not entered, and its
+    parent is listed instead. Returns the number of leaves and of nodes.
     """
     n_dims, nodes = len(point), tree.nodes
     n_leaves = n_nodes = 0
@@ -67,8 +67,8 @@ def find_leaves(
             farthest += far * far
         nearest *= load(nodes, base + (3 * n_dims + SHARPNESS) * LANES)
         touched = nearest <= reach * (1 + ROUNDING)
-        inner = touched & (farthest < reach * (1 - ROUNDING))
-        if take_whole and bits(inner) and tree.radii[block] <= WIDE:
+        inner = touched & (farthest < whole_within * (1 - ROUNDING))
+        if whole_within and bits(inner) and tree.radii[block] <= WIDE:
             weights = load(nodes, base + (3 * n_dims + WEIGHT) * LANES)
             store(walk.inner_weights, n_nodes * LANES, select(inner, weights, 0))
             walk.nodes[n_nodes] = node

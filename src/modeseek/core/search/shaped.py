@@ -53,7 +53,7 @@ def _sum_shapes(
     for row in range(len(positions)):
         position, limit = positions[row], (reach + floors[row]) * (1 + 2 * TIE)
         height = mass = moment = 0.0
-        for k in range(find_leaves(tree, position, limit, False, walk)[0]):
+        for k in range(find_leaves(tree, position, limit, 0.0, walk)[0]):
             for i in leaf_rows(tree, walk.leaves[k]):
                 sample = tree.order[i]
                 point, inverse = tree.points[sample], inverses[sample]

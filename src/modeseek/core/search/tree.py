@@ -8,7 +8,6 @@ rim.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats
 from modeseek.core.density import Density, Shifts
@@ -25,7 +24,8 @@ from modeseek.core.walk import (
     new_walk,
 )
 from modeseek.runtime.jit import jit
-from modeseek.runtime.vector import LANES, Vector, bits, load, minimum, splat, store, total
+from modeseek.runtime.lanes import accumulate
+from modeseek.runtime.vector import LANES, Singles, Vector, bits, load, minimum, splat, store, total
 
 # A Gaussian takes the leaves this near first, to learn how little the rest may weigh.
 _CORE = 6.0
@@ -39,7 +39,7 @@ class _Job(NamedTuple):
     lightest: float
     precise: bool
     totals: Floats
-    lane_totals: NDArray[np.float32]  # The same totals, with a vector for each.
+    lane_totals: Singles  # The same totals, with a vector for each.
 
 
 class TreeDensity(Density):
@@ -64,9 +64,9 @@ def _sum_over_tree(
 @jit(inline=True)
 def _sum_window(tree: Tree, job: _Job, walk: Walk, position: Floats, floor: float) -> None:
     take_whole = job.kernel == FLAT and not job.precise and len(tree.sharpness) == 0
-    n_leaves, n_nodes = find_leaves(tree, position, job.reach + floor, take_whole, walk)
+    n_leaves, n_nodes = find_leaves(tree, position, job.reach + floor, 1.0 * take_whole, walk)
     for k in range(n_nodes):
-        _add_inner_children(tree, walk.nodes[k], load(walk.inner_weights, k * LANES), position, job)
+        add_inner_children(tree, walk, k, position, job.lane_totals)
 
     mass_index = len(position) + MASS
     nearest, farthest = -1.0, _CORE + floor
@@ -96,14 +96,9 @@ def _sum_window(tree: Tree, job: _Job, walk: Walk, position: Floats, floor: floa
 
 
 @jit(inline=True)
-def _accumulate(job: _Job, index: int, values: Vector) -> None:
-    store(job.lane_totals, index * LANES, load(job.lane_totals, index * LANES) + values)
-
-
-@jit(inline=True)
-def _add_inner_children(
-    tree: Tree, node: int, weights: Vector, position: Floats, job: _Job
-) -> None:
+def add_inner_children(tree: Tree, walk: Walk, k: int, position: Floats, totals: Singles) -> None:
+    """Add to a flat window's totals the children of the k-th node that a walk found inside it."""
+    node, weights = walk.nodes[k], load(walk.inner_weights, k * LANES)
     n_dims, base = len(position), node * tree.nodes.shape[1] * LANES
     origin = tree.origins[len(tree.leaves) + node]
     u = load(tree.nodes, base + (3 * n_dims + VARIANCE) * LANES)
@@ -111,11 +106,11 @@ def _add_inner_children(
         offset = load(tree.nodes, base + (2 * n_dims + axis) * LANES) - (
             position[axis] - origin[axis]
         )
-        _accumulate(job, axis, weights * offset)
+        accumulate(totals, axis, weights * offset)
         u += offset * offset
-    _accumulate(job, n_dims + HEIGHT, profile(FLAT, u, weights))
-    _accumulate(job, n_dims + MASS, weights)
-    _accumulate(job, n_dims + MOMENT, weights * u)
+    accumulate(totals, n_dims + HEIGHT, profile(FLAT, u, weights))
+    accumulate(totals, n_dims + MASS, weights)
+    accumulate(totals, n_dims + MOMENT, weights * u)
 
 
 @jit(inline=True)
@@ -143,15 +138,15 @@ def _add_leaf(tree: Tree, leaf: int, position: Floats, job: _Job, walk: Walk) ->
         height = splat(0)
         for u, g, sharpness in ((u0, g0, s0), (u1, g1, s1), (u2, g2, s2), (u3, g3, s3)):
             height += profile(kernel, u, g) / sharpness
-    _accumulate(job, n_dims + HEIGHT, height)
-    _accumulate(job, n_dims + MASS, mass)
-    _accumulate(job, n_dims + MOMENT, moment)
+    accumulate(job.lane_totals, n_dims + HEIGHT, height)
+    accumulate(job.lane_totals, n_dims + MASS, mass)
+    accumulate(job.lane_totals, n_dims + MOMENT, moment)
 
     origin = tree.origins[leaf]
     for axis in range(n_dims):
         x0, x1, x2, x3 = load_plane(tree, leaf, axis)
         here = splat(origin[axis] - position[axis])
-        _accumulate(job, axis, mass * here + g0 * x0 + g1 * x1 + g2 * x2 + g3 * x3)
+        accumulate(job.lane_totals, axis, mass * here + g0 * x0 + g1 * x1 + g2 * x2 + g3 * x3)
     return True
 
 

@@ -1,0 +1,238 @@
+"""Many short steps of a flat window, for the price of one search.
+
+While a window stays near an anchor, only the samples near the anchor's rim can enter or leave it.
+So the inner samples are summed once, the rim's are copied out, and each step scans that copy alone.
+Anchors lie on a lattice, so climbs that are close share the work.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from modeseek.core.arrays import Flags, Floats, Indices
+from modeseek.core.cells import gather
+from modeseek.core.search.sums import MASS
+from modeseek.core.search.tree import add_inner_children
+from modeseek.core.stopping import Stopping, at_rest
+from modeseek.core.tree import LEAF, WEIGHT, WIDE, Tree
+from modeseek.core.walk import TIE, Walk, find_leaves, leaf_rows, load_leaf, load_plane, new_walk
+from modeseek.runtime.jit import jit
+from modeseek.runtime.lanes import accumulate, first_lane, registers
+from modeseek.runtime.pool import Pool
+from modeseek.runtime.vector import (
+    LANES,
+    Singles,
+    aligned_zeros,
+    bits,
+    load,
+    select,
+    splat,
+    store,
+    total,
+)
+
+MOST_DIMS = 3
+# In bandwidths: the anchors' spacing, and how far from its anchor a window may go.
+_SIDE = _LEASH = 1 / 8
+# A climb whose step is this short will take enough others on its leash to repay the copying,
+SHORT_STEP = _LEASH / 4
+# and so will this many climbs that share an anchor, however long their steps.
+_CROWD = 4
+_CLIMBS_PER_CHUNK = 1024
+
+
+class Walkers(NamedTuple):
+    """The state of some climbs, indexed by their numbers."""
+
+    positions: Floats
+    steps: Indices
+    slow: Flags  # Whether the last step was short.
+
+
+class _Rules(NamedTuple):
+    axes: tuple[int, ...]  # A tuple's length is known to the compiler, which unrolls by it.
+    stopping: Stopping
+    sphere_radius: float
+    crowd: int
+
+
+class _Patch(NamedTuple):
+    """The samples about an anchor, as offsets from it."""
+
+    anchor: Floats
+    inner: Singles  # A vector for each running total.
+    rim: Singles  # Planes of offsets, then of weights, then of squared lengths.
+    leaf: Singles  # The same planes, for the leaf in hand.
+
+
+def creep(
+    tree: Tree,
+    walkers: Walkers,
+    climbs: Indices,
+    stopping: Stopping,
+    sphere_radius: float,
+    pool: Pool,
+    *,
+    alone: bool,
+) -> Flags:
+    """Move the slow and the crowded among some climbs, and tell which were moved.
+
+    A climb's last step is never taken here. If `alone`, its rounding owes nothing to the others.
+    """
+    n_dims = walkers.positions.shape[1]
+    rules = _Rules((0,) * n_dims, stopping, sphere_radius, len(climbs) + 1 if alone else _CROWD)
+    cells = gather(walkers.positions.take(climbs, axis=0), np.ones(len(climbs)), _SIDE, pool).of_row
+    order = np.argsort(cells, kind="stable")
+    cells, climbs, before = cells[order], climbs[order], walkers.steps[climbs]
+
+    def move(start: int, stop: int) -> None:
+        patch = _Patch(
+            np.empty(n_dims),
+            aligned_zeros(((n_dims + 3) * LANES,)),
+            np.empty((n_dims + 2, (len(tree.leaves) + 1) * LEAF), np.float32),
+            aligned_zeros((n_dims + 2, LEAF)),
+        )
+        _creep(tree, rules, new_walk(tree), patch, walkers, climbs[start:stop], cells[start:stop])
+
+    pool.map(move, len(climbs), _CLIMBS_PER_CHUNK)
+    moved = np.empty(len(climbs), np.bool_)
+    moved[order] = walkers.steps[climbs] > before[order]
+    return moved
+
+
+@jit
+def _creep(
+    tree: Tree,
+    rules: _Rules,
+    walk: Walk,
+    patch: _Patch,
+    walkers: Walkers,
+    climbs: Indices,
+    cells: Indices,
+) -> None:
+    stop = 0
+    while stop < len(climbs):
+        start, n_slow = stop, 0
+        while stop < len(climbs) and cells[stop] == cells[start]:
+            n_slow += walkers.slow[climbs[stop]]
+            stop += 1
+        is_crowded = stop - start >= rules.crowd
+        if n_slow or is_crowded:
+            for axis in range(len(rules.axes)):
+                patch.anchor[axis] = np.rint(walkers.positions[climbs[start], axis] / _SIDE) * _SIDE
+            n_rim = _fill_patch(tree, rules, walk, patch)
+            for row in range(start, stop):
+                if is_crowded or walkers.slow[climbs[row]]:
+                    _walk_on_leash(rules, patch, n_rim, walkers, climbs[row])
+
+
+@jit(inline=True)
+def _fill_patch(tree: Tree, rules: _Rules, walk: Walk, patch: _Patch) -> int:
+    """Sum the samples that no step on the leash can lose; copy and count those that one can."""
+    anchor, inner, rim, leaf = patch
+    n_dims, near, far = len(rules.axes), (1 - _LEASH) ** 2, (1 + _LEASH) ** 2
+    for index in range(n_dims + 3):
+        store(inner, index * LANES, splat(0))
+    n_leaves, n_nodes = find_leaves(tree, anchor, far, near, walk)
+    for k in range(n_nodes):
+        add_inner_children(tree, walk, k, anchor, inner)
+
+    n_rim = np.uint64(0)
+    for k in range(n_leaves):
+        _center_leaf(tree, rules, walk.leaves[k], patch)
+        on_rim = 0
+        for part in range(4):
+            squares = splat(0)
+            for axis in range(n_dims):
+                offsets = load(leaf, axis * LEAF + part * LANES)
+                squares += offsets * offsets
+            store(leaf, (n_dims + 1) * LEAF + part * LANES, squares)
+            weights = load(leaf, n_dims * LEAF + part * LANES)
+            on_rim |= bits((squares >= near) & (squares <= far)) << part * LANES
+            weights = select(squares < near, weights, 0)
+            accumulate(inner, n_dims + MASS, weights)
+            for axis in range(n_dims):
+                accumulate(inner, axis, weights * load(leaf, axis * LEAF + part * LANES))
+        while on_rim:
+            lane = np.uint64(first_lane(on_rim))
+            on_rim &= on_rim - 1
+            for plane in range(n_dims + 2):
+                rim[plane, n_rim] = leaf[plane, lane]
+            n_rim += np.uint64(1)
+    for plane in range(n_dims + 2):
+        for part in range(4):
+            store(rim, plane * rim.shape[1] + np.int64(n_rim) + part * LANES, splat(0))
+    return np.int64(n_rim)  # type: ignore[return-value]
+
+
+@jit(inline=True)
+def _center_leaf(tree: Tree, rules: _Rules, leaf: int, patch: _Patch) -> None:
+    """Copy out a leaf's weights, and its offsets from the anchor."""
+    n_dims = len(rules.axes)
+    for plane in range(n_dims + 1):
+        shift = tree.origins[leaf, plane] - patch.anchor[plane] if plane < n_dims else 0.0
+        values = load_plane(tree, leaf, plane)
+        for part in range(4):
+            store(patch.leaf, plane * LEAF + part * LANES, values[part] + shift)
+    if tree.radii[leaf] > WIDE:
+        for i in leaf_rows(tree, leaf):
+            for axis in range(n_dims):
+                offset = tree.points[tree.order[i], axis] - patch.anchor[axis]
+                patch.leaf[axis, i - leaf * LEAF] = offset
+
+
+@jit(inline=True)
+def _walk_on_leash(rules: _Rules, patch: _Patch, n_rim: int, walkers: Walkers, climb: int) -> None:
+    """Step until the leash runs out, or the next step would be the climb's last."""
+    n_dims, position = len(rules.axes), walkers.positions[climb]
+    here, sums = registers(rules.axes), registers(rules.axes)
+    target = registers(rules.axes)
+    while walkers.steps[climb] + 1 < rules.stopping.max_iter:
+        stray = 0.0
+        for axis in range(n_dims):
+            offset = position[axis] - patch.anchor[axis]
+            store(here, axis * LANES, splat(-2 * offset))
+            stray += offset * offset
+        if stray > _LEASH**2:
+            return
+        mass = _sum_patch(rules, patch, n_rim, here, 1 + TIE - stray, sums)
+        if not mass > 0:
+            break
+        length = stride = 0.0
+        for axis in range(n_dims):
+            target[axis] = total(load(sums, axis * LANES)) / mass
+            length += (patch.anchor[axis] + target[axis]) ** 2
+        onto_sphere = rules.sphere_radius / np.sqrt(length) if rules.sphere_radius else 1.0
+        for axis in range(n_dims):
+            stride += ((patch.anchor[axis] + target[axis]) * onto_sphere - position[axis]) ** 2
+        if at_rest(rules.stopping, stride):
+            break
+        for axis in range(n_dims):
+            position[axis] = (patch.anchor[axis] + target[axis]) * onto_sphere
+        walkers.steps[climb] += 1
+        walkers.slow[climb] = stride < SHORT_STEP**2
+    walkers.slow[climb] = False
+
+
+@jit(inline=True)
+def _sum_patch(
+    rules: _Rules, patch: _Patch, n_rim: int, here: Singles, limit: float, sums: Singles
+) -> float:
+    """Sum the window's weighted offsets into `sums`, and return its mass."""
+    n_dims, rim, plane = len(rules.axes), patch.rim, patch.rim.shape[1]
+    mass, bound = load(patch.inner, (n_dims + MASS) * LANES), splat(limit)
+    for axis in range(n_dims):
+        store(sums, axis * LANES, load(patch.inner, axis * LANES))
+    for at in range(0, n_rim, LEAF):
+        u0, u1, u2, u3 = load_leaf(rim, (n_dims + 1) * plane + at)
+        for axis in range(n_dims):
+            (x0, x1, x2, x3), p = load_leaf(rim, axis * plane + at), load(here, axis * LANES)
+            u0, u1, u2, u3 = u0 + p * x0, u1 + p * x1, u2 + p * x2, u3 + p * x3
+        g0, g1, g2, g3 = load_leaf(rim, (n_dims + WEIGHT) * plane + at)
+        g0, g1 = select(u0 <= bound, g0, 0), select(u1 <= bound, g1, 0)
+        g2, g3 = select(u2 <= bound, g2, 0), select(u3 <= bound, g3, 0)
+        mass += (g0 + g1) + (g2 + g3)
+        for axis in range(n_dims):
+            x0, x1, x2, x3 = load_leaf(rim, axis * plane + at)
+            accumulate(sums, axis, g0 * x0 + g1 * x1 + g2 * x2 + g3 * x3)
+    return total(mass)
