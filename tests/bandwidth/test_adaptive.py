@@ -31,7 +31,7 @@ def test_neighbour_widths_are_in_proportion_to_the_kth_distance(n_dims, few, man
     np.testing.assert_allclose(ratios, ratios[0])
 
 
-@pytest.mark.parametrize(("n_dims", "n_clusters"), [(1, 3), (2, 3), (2, 100)])
+@pytest.mark.parametrize(("n_dims", "n_clusters"), [(1, 8), (2, 30), (2, 100)])
 def test_neighbour_widths_neither_split_large_clusters_nor_join_small_ones(n_dims, n_clusters):
     truth = np.arange(20_000) % n_clusters
     centers = np.c_[truth % 10, truth // 10][:, :n_dims] * 12
