@@ -11,7 +11,14 @@ from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
 
 import modeseek
-from benchmarks.generated import CLOUDS, Array, Labelled, bundled_sets, clustered_sets
+from benchmarks.generated import (
+    CLOUDS,
+    Array,
+    Labelled,
+    bundled_sets,
+    clustered_sets,
+    long_tailed_sets,
+)
 from benchmarks.harness import Table, duration, race, ratio
 from modeseek.bandwidth.rules import RULES
 
@@ -82,6 +89,11 @@ def generated(data: Path) -> Table:
     return _compare(title, [*sets, *bundled_sets()])
 
 
+def long_tailed(data: Path) -> Table:
+    title = f"No parameters: ARI on long-tailed sets (mean of {len(_SEEDS)} seeds)"
+    return _compare(title, [each for seed in _SEEDS for each in long_tailed_sets(seed)])
+
+
 def units(data: Path) -> Table:
     points, truth = _load(data / "clustering" / "wine.npz")
     versions = {"raw": points, "standardised": _standardize(points)}
@@ -130,4 +142,4 @@ def speed(data: Path) -> Table:
     return Table("No parameters: time, search included", header, rows)
 
 
-TABLES = (public, generated, units, one_cluster, rules, speed)
+TABLES = (public, generated, long_tailed, units, one_cluster, rules, speed)

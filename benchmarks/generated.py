@@ -106,6 +106,16 @@ def clustered_sets(seed: int) -> Iterator[tuple[str, Labelled]]:
     yield "far outliers", (np.r_[blobs[0], rng.normal(0, 1e4, (6, 2))], np.r_[blobs[1], [0] * 6])
 
 
+def long_tailed_sets(seed: int) -> Iterator[tuple[str, Labelled]]:
+    """Yield sets in which one class looks like another's tail."""
+    rng = np.random.default_rng(seed)
+    for n_dims in (2, 5, 12):
+        core, diffuse = rng.normal(size=(300, n_dims)), rng.normal(0, 3, (120, n_dims))
+        yield f"core beside diffuse, {n_dims}-d", _stack(core, diffuse + 9 / np.sqrt(n_dims))
+        blobs = _blobs(rng, [150] * 3, n_dims, 6)
+        yield f"log-normal classes, {n_dims}-d", _changed(blobs, lambda x: np.exp(0.7 * x))
+
+
 def bundled_sets() -> Iterator[tuple[str, Labelled]]:
     for name, load in ("digits", datasets.load_digits), ("cancer", datasets.load_breast_cancer):
         points, labels = load(return_X_y=True)

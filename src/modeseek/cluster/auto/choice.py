@@ -12,11 +12,13 @@ from modeseek.bandwidth.tally import Tally, on_every_axis, tally
 from modeseek.cluster.auto.neighbors import connect, nearest
 from modeseek.cluster.auto.partition import partition
 from modeseek.cluster.auto.sample import Sample, draw_sample
+from modeseek.cluster.auto.tails import split_tails
 from modeseek.core.arrays import Floats, Indices
 from modeseek.runtime.pool import Pool
 
 # A wider window would draw one cluster's edge into its neighbour.
 _CLEARANCE_SHARE = 0.28
+_TAIL_SHARE = 0.2  # A cluster in another's tail has no valley to hold it, only its own small modes.
 _SMALLEST_GROUP = 5  # Observations in a group that counts although the sample missed it,
 _ISOLATION = 8.0  # if no other mode or sampled point is within this many bandwidths.
 _FEW_VALUES, _CLUMP_RATIO = 32, 12.0
@@ -91,7 +93,9 @@ def choose(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> C
         return Choice(np.ones(n_dims), data, pool)
     sample = draw_sample(points, data, isotropic=isotropic)
     graph = connect(sample.projected, pool)
-    clusters = partition(graph, sample.precision)
+    evident = partition(graph, sample.precision)
+    # On a sphere the columns are not measurements, and have no tails of their own.
+    clusters = evident if isotropic else split_tails(sample, evident, pool)
     scales = np.abs(sample.frame.scales)
     if not clusters.any() and not sample.is_histogram and len(data.rows) <= _FEW_VALUES:
         gap = _gap_between_clumps(sample.frame.standardize(points[data.rows]), data.weights)
@@ -105,7 +109,8 @@ def choose(points: Floats, weights: Floats, *, isotropic: bool, pool: Pool) -> C
     factor = max(normal_factor(n_observations, len(spreads)), gathering)
     if clusters.any():
         clearance = _clearance(sample, clusters, graph.radii, spreads, pool)
-        factor = min(factor, _CLEARANCE_SHARE * clearance)
+        share = _TAIL_SHARE if clusters.max() > evident.max() else _CLEARANCE_SHARE
+        factor = min(factor, share * clearance)
     bandwidth = on_every_axis(factor * spreads * scales, data.axes, n_dims)
     return Choice(bandwidth, data, pool, sample, clusters)
 

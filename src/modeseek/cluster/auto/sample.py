@@ -70,7 +70,7 @@ def draw_sample(points: Floats, data: Tally, *, isotropic: bool) -> Sample:
         jitter = np.random.default_rng(1).uniform(-0.5, 0.5, standardized.shape)
         standardized += jitter * (steps / scales)
     if len(scales) > _MOST_DIMS:
-        frame = frame._replace(basis=_principal_axes(standardized))
+        frame = frame._replace(basis=principal_axes(standardized))
     projected = frame.project(standardized)
     order = np.argsort(projected[:, 0], kind="stable")
     return Sample(
@@ -118,7 +118,7 @@ def _z_order(standardized: Floats) -> Indices:
     return spaced[cells] @ (1 << np.arange(n_dims))
 
 
-def _principal_axes(standardized: Floats) -> Floats:
+def principal_axes(standardized: Floats) -> Floats:
     offsets = standardized[:: len(standardized) // _SURVEY_SIZE + 1].clip(-5, 5)
     offsets -= offsets.mean(axis=0)
     if len(offsets) >= offsets.shape[1]:
