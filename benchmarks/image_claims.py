@@ -12,7 +12,7 @@ from PIL import Image
 from benchmarks import bsds
 from benchmarks.harness import Table, duration, race, ratio
 from modeseek import Hierarchy, segment, segment_tree
-from modeseek.api.image_input import read_image
+from modeseek.api.image_input import check_image
 from modeseek.core.kernels import FLAT
 from modeseek.image import hierarchical
 from modeseek.image.bandwidths import Bandwidths, choose_range_bandwidth
@@ -220,7 +220,7 @@ def open_problems(data: Path) -> Table:
 
 
 def _prepared(image: NDArray[Any]) -> PreparedImage:
-    return read_image(image, "auto", "auto", None, None).prepared(Pool())
+    return check_image(image, "auto", "auto", None, None).prepared(Pool())
 
 
 def _final(image: PreparedImage) -> Bandwidths:

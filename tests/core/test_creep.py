@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from modeseek.core.climb import Climber, Slope, climb_alone
-from modeseek.core.creep import Walkers, creep
+from modeseek.core.creep import Rules, Walkers, can_creep, creep
 from modeseek.core.density import Samples
 from modeseek.core.kernels import FLAT
 from modeseek.core.search import build_density
@@ -34,7 +34,8 @@ def test_creeping_takes_the_references_steps_but_never_the_last(name, max_iter):
     weights = np.random.default_rng(1).uniform(1, 3, len(points))
     walkers = Walkers(points[:60].copy(), np.zeros(60, np.int64), np.ones(60, bool))
     tree, stopping = slope_of(points, weights).density.tree, Stopping(max_iter=max_iter)
-    moved = creep(tree, walkers, np.arange(60), stopping, 0.0, Pool(), alone=True)
+    rules = Rules((0,) * points.shape[1], stopping, 0.0, alone=True)
+    moved = creep(tree, rules, walkers, np.arange(60), Pool())
     np.testing.assert_array_equal(moved, walkers.steps > 0)
     assert walkers.steps.max() == max_iter - 1
     density = reference.Density(points, "flat", weights=weights)
@@ -51,7 +52,7 @@ def test_climbs_end_where_and_when_they_would_step_by_step(radius):
     if radius:
         points *= radius / np.linalg.norm(points, axis=1, keepdims=True)
     slope = slope_of(points, sphere_radius=radius)
-    assert slope.suits_creeping
+    assert can_creep(slope.density)
     watched = Climber(slope, 0.0, Pool())
     watched.climb(points[:300], lambda *_: None)
     crept = climb_alone(slope, points[:300], Pool())

@@ -23,7 +23,7 @@ _EXTREME = 1e12
 
 
 class Description(NamedTuple):
-    """An image and what the user said of it: the arguments of `read_image`, not yet checked."""
+    """An image and what the user said of it: the arguments of `check_image`, not yet checked."""
 
     image: Any
     color_space: ColorSpace
@@ -59,7 +59,7 @@ def is_tiled(image: Any) -> bool:
     return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
-def read_image(
+def check_image(
     image: ArrayLike,
     color_space: ColorSpace,
     channel_axis: ChannelAxis,

@@ -9,8 +9,8 @@ from modeseek.api.image_input import (
     ChannelAxis,
     ColorSpace,
     Description,
+    check_image,
     is_tiled,
-    read_image,
     whole_number,
 )
 from modeseek.api.image_methods import (
@@ -98,7 +98,7 @@ def smooth(
         with open_tiled(given, n_jobs, progress) as tiled:
             window = read_window(tiled.sample, spatial_bandwidth, range_bandwidth, kernel)
             return smooth_tiled(tiled, window, stopping)
-    source = read_image(*given)
+    source = check_image(*given)
     window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
     with open_pool(n_jobs, progress) as pool:
         prepared = source.prepared(pool)
@@ -199,7 +199,7 @@ def segment(
         with open_tiled(given, n_jobs, progress) as tiled:
             window = read_window(tiled.sample, spatial_bandwidth, range_bandwidth, kernel)
             return segment_tiled(tiled, window, chosen)
-    source = read_image(*given)
+    source = check_image(*given)
     window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
     with open_pool(n_jobs, progress) as pool:
         if method == "classic":
@@ -258,7 +258,7 @@ def segment_tree(
     chosen = read_method(method, min_size, schedule=schedule, anisotropic=bool(anisotropic))
     if method not in ("merging", "hierarchical"):
         raise ValueError(f"method={method!r} makes no tree: use 'merging' or 'hierarchical'.")
-    source = read_image(image, color_space, channel_axis, mask, spacing)
+    source = check_image(image, color_space, channel_axis, mask, spacing)
     window = read_window(source, spatial_bandwidth, range_bandwidth, kernel)
     with open_pool(n_jobs, progress) as pool:
         return grow_tree(source, window, chosen, pool)[0]
@@ -308,7 +308,7 @@ def region_table(
         raise TypeError(f"labels must be whole numbers, not {names.dtype}.")
     if channel_axis == "auto":
         channel_axis = None if len(shape) == names.ndim else -1
-    source = read_image(image, None, channel_axis, mask, spacing)
+    source = check_image(image, None, channel_axis, mask, spacing)
     if names.shape != source.pixels.shape[:-1]:
         raise ValueError(
             f"labels of shape {names.shape} do not fit an image of shape {shape} "

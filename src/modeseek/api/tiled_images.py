@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modeseek.api.image_input import Description, Source, channels_last, find_channels, read_image
+from modeseek.api.image_input import Description, Source, channels_last, check_image, find_channels
 from modeseek.api.image_methods import Method, Window, plan_levels, usual_min_size
 from modeseek.core.stopping import Stopping
 from modeseek.distributed import tiles
@@ -36,7 +36,7 @@ class Reader(NamedTuple):
 
     def source(self, pixels: NDArray[Any], mask: NDArray[Any] | None) -> Source:
         space: Any = self.encoding.color_space
-        return read_image(pixels, space, -1, mask, self.spacing)._replace(encoding=self.encoding)
+        return check_image(pixels, space, -1, mask, self.spacing)._replace(encoding=self.encoding)
 
     def prepared(self, pixels: NDArray[Any], mask: NDArray[Any] | None) -> PreparedImage:
         return self.source(pixels, mask).prepared(Pool())
@@ -56,7 +56,7 @@ class TiledSource(NamedTuple):
 
 @contextlib.contextmanager
 def open_tiled(given: Description, n_jobs: int | None, progress: Progress) -> Iterator[TiledSource]:
-    """Do what `read_image` and `open_pool` do."""
+    """Do what `check_image` and `open_pool` do."""
     image, color_space, channel_axis, mask, spacing = given
     if any(math.isnan(n) for n in image.shape):
         raise ValueError("The image's shape is unknown. Call its compute_chunk_sizes() first.")
@@ -72,10 +72,10 @@ def open_tiled(given: Description, n_jobs: int | None, progress: Progress) -> It
     n_threads = count_threads(n_jobs)
     with reporting(progress) as report, tiles.using_threads(None if n_jobs is None else n_threads):
         few = np.zeros((1,) * len(shape) + pixels.shape[-1:], pixels.dtype)
-        sample = read_image(few, color_space, -1, None, spacing)
+        sample = check_image(few, color_space, -1, None, spacing)
         if not (sample.encoding.color_space or np.can_cast(pixels.dtype, np.float32)):
             few, few_valid = tiles.take_lattice(sample_lattice(shape), pixels, mask)
-            sample = read_image(few, color_space, -1, few_valid, spacing)
+            sample = check_image(few, color_space, -1, few_valid, spacing)
         volume, steps = (1, *shape)[-3:], sample.spacing
         outline = PreparedImage(
             np.broadcast_to(np.float32(0), (sample.n_bands, *volume)),

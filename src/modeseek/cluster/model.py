@@ -10,11 +10,11 @@ from modeseek.cluster.basins import start_anywhere
 from modeseek.cluster.settings import Settings
 from modeseek.cluster.survey import UNAUDITED_MARGIN, Landmarks
 from modeseek.core.arrays import Floats, Indices
-from modeseek.core.cells import Keys, cell_keys
 from modeseek.core.climb import Slope, climb_alone
 from modeseek.core.density import Density, Samples
 from modeseek.core.device import DevicePoints
 from modeseek.core.geometry import Frame, embed
+from modeseek.core.keys import Keys, cell_keys
 from modeseek.core.merge import MERGE_RADIUS
 from modeseek.core.nearest import nearest_sample
 from modeseek.core.tree import build_tree

@@ -6,10 +6,11 @@ import numpy as np
 
 from modeseek.cluster.settings import Settings
 from modeseek.core.arrays import Floats
-from modeseek.core.cells import Cells, cell_keys, gather
+from modeseek.core.cells import Cells, gather
 from modeseek.core.climb import Slope
 from modeseek.core.density import Samples
 from modeseek.core.kernels import FLAT, GAUSSIAN
+from modeseek.core.keys import cell_keys
 from modeseek.runtime.pool import Pool
 
 # Samples share a cell of this side, in bandwidths, by dimension. A window then spans thousands of

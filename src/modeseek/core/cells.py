@@ -1,23 +1,17 @@
-"""Gathering points by the cell of a lattice that they fall in.
+"""Gathering points by the cell of a lattice that they fall in."""
 
-Cells are known by a 64-bit hash of their position, so the lattice has no bounds and costs nothing
-where it is empty.
-"""
-
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats, Indices
+from modeseek.core.keys import Keys, KeyTable, cell_keys, claim_slot, prefetch_slot
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 
-Keys: TypeAlias = NDArray[np.uint64]
-
 _ROWS_PER_CHUNK = 1 << 18
 _MOST_CHUNKS = 16
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_LOOKAHEAD = 16
 
 
 class Cells(NamedTuple):
@@ -27,69 +21,6 @@ class Cells(NamedTuple):
     weights: Floats
     keys: Keys
     of_row: Indices  # The cell of each of the original points.
-
-
-@jit(inline=True)
-def cell_key(point: Floats, cells_per_unit: float) -> np.uint64:
-    """Hash a point's cell, or its very coordinates if `cells_per_unit` is infinite. Never 0."""
-    key = _MIXER
-    for axis in range(len(point)):
-        place = point[axis] if cells_per_unit == np.inf else np.rint(point[axis] * cells_per_unit)
-        word = np.float64(place).view(np.uint64) if place != 0 else np.uint64(0)  # Also for -0.
-        key = (key ^ word ^ (word >> np.uint64(32))) * _MIXER
-        key = (key ^ (key >> np.uint64(29))) * _MIXER
-    return key ^ (key >> np.uint64(32)) | np.uint64(1 << 63)
-
-
-@jit(inline=True)
-def find_slot(table: Keys, key: np.uint64) -> np.uint64:
-    """Return where a key is or belongs, in a table whose size is a power of two; 0 is vacant."""
-    last = np.uint64(len(table) - 1)
-    slot = key & last
-    while table[slot] != key and table[slot] != 0:
-        slot = (slot + np.uint64(1)) & last
-    return slot
-
-
-class KeyTable:
-    """A hash table from keys to numbers, for kernels to fill through `find_slot`."""
-
-    def __init__(self) -> None:
-        self.keys: Keys = np.zeros(1, np.uint64)
-        self.values: Indices = np.zeros(1, np.int64)
-
-    def reserve(self, n_keys: int) -> None:
-        """Make room for this many keys in all."""
-        if 2 * n_keys > len(self.keys):
-            size = 1 << (3 * n_keys).bit_length()
-            keys, values = np.zeros(size, np.uint64), np.empty(size, np.int64)
-            _rehash(self.keys, self.values, keys, values)
-            self.keys, self.values = keys, values
-
-
-@jit
-def _rehash(old_keys: Keys, old_values: Indices, keys: Keys, values: Indices) -> None:
-    for i in range(len(old_keys)):
-        if old_keys[i]:
-            slot = find_slot(keys, old_keys[i])
-            keys[slot], values[slot] = old_keys[i], old_values[i]
-
-
-def cell_keys(points: Floats, side: float, pool: Pool | None = None) -> Keys:
-    """Return each point's key on a lattice of this side; with 0, only equal points share one."""
-    keys = np.empty(len(points), np.uint64)
-
-    def fill(start: int, stop: int) -> None:
-        _fill_keys(points[start:stop], 1 / side if side else np.inf, keys[start:stop])
-
-    (pool or Pool()).map(fill, len(points), _ROWS_PER_CHUNK // points.shape[1] + 1)
-    return keys
-
-
-@jit
-def _fill_keys(points: Floats, cells_per_unit: float, keys: Keys) -> None:
-    for row in range(len(points)):
-        keys[row] = cell_key(points[row], cells_per_unit)
 
 
 def gather(points: Floats, weights: Floats, side: float, pool: Pool) -> Cells:
@@ -125,8 +56,8 @@ def _gather_by_key(points: Floats, weights: Floats, keys: Keys, of_row: Indices)
     row = n_cells = 0
     while row < len(keys):
         # Growing as needed keeps the table in the cache when cells are few.
-        table.reserve(min(2 * n_cells + 4096, n_cells + len(keys) - row))
-        row, n_cells = _number_keys(keys, table.keys, table.values, of_row, firsts, row, n_cells)
+        table.reserve(min(4 * n_cells + 4096, n_cells + len(keys) - row))
+        row, n_cells = _number_keys(keys, table.slots, of_row, firsts, row, n_cells)
     if n_cells == len(keys):
         return Cells(points, weights, keys, of_row)
     firsts = firsts[:n_cells]
@@ -137,21 +68,13 @@ def _gather_by_key(points: Floats, weights: Floats, keys: Keys, of_row: Indices)
 
 @jit
 def _number_keys(
-    keys: Keys,
-    table: Keys,
-    numbers: Indices,
-    of_row: Indices,
-    firsts: Indices,
-    row: int,
-    n_cells: int,
+    keys: Keys, slots: Keys, of_row: Indices, firsts: Indices, row: int, n_cells: int
 ) -> tuple[int, int]:
     """Number the cells from `row` on, until the table is half full."""
-    while row < len(keys) and 2 * n_cells < len(table):
-        slot = find_slot(table, keys[row])
-        if table[slot] == 0:
-            table[slot], numbers[slot], firsts[n_cells] = keys[row], n_cells, row
-            n_cells += 1
-        of_row[row] = numbers[slot]
+    while row < len(keys) and 2 * n_cells < len(slots):
+        prefetch_slot(slots, keys[min(row + _LOOKAHEAD, len(keys) - 1)])
+        of_row[row], firsts[n_cells] = claim_slot(slots, keys[row], n_cells), row
+        n_cells += of_row[row] == n_cells
         row += 1
     return row, n_cells
 

@@ -4,7 +4,6 @@ All climbs take a step together. One that enters a small cell that another has p
 only retrace it, so it stops there and shares the other's end.
 """
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,12 +12,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from modeseek.core.arrays import Flags, Floats, Indices
-from modeseek.core.cells import Keys, KeyTable, cell_key, find_slot
-from modeseek.core.creep import MOST_DIMS, SHORT_STEP, Walkers, creep
+from modeseek.core.creep import SHORT_STEP, Rules, Walkers, can_creep, creep
 from modeseek.core.density import Density, Shifts
 from modeseek.core.kernels import FLAT
+from modeseek.core.keys import Keys, KeyTable, cell_key, claim_slot
 from modeseek.core.quasi_newton import leap, new_memory
-from modeseek.core.search.tree import TreeDensity
 from modeseek.core.stopping import Stopping, at_rest
 from modeseek.core.walk import squared_distance
 from modeseek.runtime.jit import jit
@@ -29,7 +27,6 @@ COINCIDENT = 2.0**-17
 _LONGEST_TRAIL = 1 << 21
 # A trail entry packs a climb's number above its count of steps.
 _STEP_BITS = 24
-_FEWEST_TO_CREEP = 4096  # Samples. With fewer, a search is hardly dearer than a scan.
 
 Guide: TypeAlias = Callable[[Indices, Floats], Flags]
 """Is shown climbs and where they are, and tells which of them it needs no more of."""
@@ -76,16 +73,6 @@ class Slope:
     sphere_radius: float = 0.0  # If not 0, climbs keep to this sphere about the origin.
     plain_steps: float = math.inf  # After these, a smooth kernel's climbs take quasi-Newton steps.
 
-    @property
-    def suits_creeping(self) -> bool:
-        """Whether short steps are worth taking several at a time, and may be."""
-        density = self.density
-        points, _, bandwidths = density.samples
-        careful = density.exact or density.too_uneven_for_float32 or self.stopping.is_tight
-        plain = isinstance(density, TreeDensity) and density.kernel == FLAT and bandwidths is None
-        crowded = points.shape[1] <= MOST_DIMS and len(points) >= _FEWEST_TO_CREEP
-        return plain and crowded and not careful
-
     def step(self, positions: Floats, pool: Pool, *, precise: bool = False) -> Shifts:
         """Take one plain step from each position."""
         precise = precise or self.stopping.is_tight
@@ -123,18 +110,14 @@ class Climber:
         slope, pool, first = self.slope, self._pool, len(self.ends.leaders)
         ends = self._add(starts)
         walkers = Walkers(ends.positions, ends.steps, np.zeros(len(ends.steps), np.bool_))
-        may_creep, memory = slope.suits_creeping and not watch, None
-        active = np.arange(first, first + len(starts))
-        for turn in itertools.count(1):
-            if not len(active):
-                break
-            stepping = active
+        alone = not self._cells_per_unit
+        rules = Rules((0,) * starts.shape[1], slope.stopping, slope.sphere_radius, alone)
+        may_creep = can_creep(slope.density) and not (watch or slope.stopping.is_tight)
+        active, turn, memory = np.arange(first, first + len(starts)), 0, None
+        while len(active):
+            stepping, turn = active, turn + 1
             if may_creep:
-                rules = slope.stopping, slope.sphere_radius
-                alone = not self._cells_per_unit
-                stepping = active[
-                    ~creep(slope.density.tree, walkers, active, *rules, pool, alone=alone)
-                ]
+                stepping = active[~creep(slope.density.tree, rules, walkers, active, pool)]
             positions = ends.positions.take(stepping, axis=0)
             shifts = slope.step(positions, pool)
             targets = shifts.means
@@ -165,9 +148,7 @@ class Climber:
         trail, cells_per_unit = self._trail, self._cells_per_unit
         if cells_per_unit:
             trail.reserve(self._trail_length + len(moves.active))
-        n_active = _advance(
-            moves, self.slope.stopping, cells_per_unit, trail.keys, trail.values, self.ends
-        )
+        n_active = _advance(moves, self.slope.stopping, cells_per_unit, trail.slots, self.ends)
         self._trail_length += n_active
         return n_active
 
@@ -192,12 +173,7 @@ class _Moves(NamedTuple):
 
 @jit
 def _advance(
-    moves: _Moves,
-    stopping: Stopping,
-    cells_per_unit: float,
-    trail: Keys,
-    visits: Indices,
-    ends: Ends,
+    moves: _Moves, stopping: Stopping, cells_per_unit: float, trail: Keys, ends: Ends
 ) -> int:
     """End, join or move each climb. Those that go on are packed to the front, and counted."""
     n_active = row = 0
@@ -208,13 +184,11 @@ def _advance(
                 continue
         if cells_per_unit:
             key, step = cell_key(ends.positions[climb], cells_per_unit), ends.steps[climb]
-            slot = find_slot(trail, key)
-            if trail[slot] == 0:
-                trail[slot], visits[slot] = key, climb << _STEP_BITS | step % (1 << _STEP_BITS)
-            leader, lag = _find_leader(ends.leaders, ends.steps, visits[slot] >> _STEP_BITS)
+            visit = claim_slot(trail, key, climb << _STEP_BITS | step % (1 << _STEP_BITS))
+            leader, lag = _find_leader(ends.leaders, ends.steps, visit >> _STEP_BITS)
             if leader != climb:
                 ends.leaders[climb] = leader
-                ends.steps[climb] = lag + step - visits[slot] % (1 << _STEP_BITS)
+                ends.steps[climb] = lag + step - visit % (1 << _STEP_BITS)
                 continue
         moves.active[n_active] = climb
         n_active += 1

@@ -11,8 +11,10 @@ import numpy as np
 
 from modeseek.core.arrays import Flags, Floats, Indices
 from modeseek.core.cells import gather
+from modeseek.core.density import Density
+from modeseek.core.kernels import FLAT
 from modeseek.core.search.sums import MASS
-from modeseek.core.search.tree import add_inner_children
+from modeseek.core.search.tree import TreeDensity, add_inner_children
 from modeseek.core.stopping import Stopping, at_rest
 from modeseek.core.tree import LEAF, WEIGHT, WIDE, Tree
 from modeseek.core.walk import TIE, Walk, find_leaves, leaf_rows, load_leaf, load_plane, new_walk
@@ -31,7 +33,6 @@ from modeseek.runtime.vector import (
     total,
 )
 
-MOST_DIMS = 3
 # In bandwidths: the anchors' spacing, and how far from its anchor a window may go.
 _SIDE = _LEASH = 1 / 8
 # A climb whose step is this short will take enough others on its leash to repay the copying,
@@ -39,6 +40,8 @@ SHORT_STEP = _LEASH / 4
 # and so will this many climbs that share an anchor, however long their steps.
 _CROWD = 4
 _CLIMBS_PER_CHUNK = 1024
+# In more dimensions most of a window is rim, and with fewer samples a search costs little.
+_MOST_DIMS, _FEWEST_SAMPLES = 3, 4096
 
 
 class Walkers(NamedTuple):
@@ -49,11 +52,13 @@ class Walkers(NamedTuple):
     slow: Flags  # Whether the last step was short.
 
 
-class _Rules(NamedTuple):
+class Rules(NamedTuple):
+    """How some climbs creep."""
+
     axes: tuple[int, ...]  # A tuple's length is known to the compiler, which unrolls by it.
     stopping: Stopping
     sphere_radius: float
-    crowd: int
+    alone: bool  # Whether a climb's rounding must owe nothing to the others.
 
 
 class _Patch(NamedTuple):
@@ -63,24 +68,20 @@ class _Patch(NamedTuple):
     inner: Singles  # A vector for each running total.
     rim: Singles  # Planes of offsets, then of weights, then of squared lengths.
     leaf: Singles  # The same planes, for the leaf in hand.
+    walk: Walk
 
 
-def creep(
-    tree: Tree,
-    walkers: Walkers,
-    climbs: Indices,
-    stopping: Stopping,
-    sphere_radius: float,
-    pool: Pool,
-    *,
-    alone: bool,
-) -> Flags:
-    """Move the slow and the crowded among some climbs, and tell which were moved.
+def can_creep(density: Density) -> bool:
+    """Tell whether a density's windows may be summed this way, and would gain by it."""
+    points, _, bandwidths = density.samples
+    is_plain = isinstance(density, TreeDensity) and density.kernel == FLAT and bandwidths is None
+    is_crowded = points.shape[1] <= _MOST_DIMS and len(points) >= _FEWEST_SAMPLES
+    return is_plain and is_crowded and not (density.exact or density.too_uneven_for_float32)
 
-    A climb's last step is never taken here. If `alone`, its rounding owes nothing to the others.
-    """
-    n_dims = walkers.positions.shape[1]
-    rules = _Rules((0,) * n_dims, stopping, sphere_radius, len(climbs) + 1 if alone else _CROWD)
+
+def creep(tree: Tree, rules: Rules, walkers: Walkers, climbs: Indices, pool: Pool) -> Flags:
+    """Move the slow and the crowded among some climbs, short of any last step. Tell which moved."""
+    n_dims = len(rules.axes)
     cells = gather(walkers.positions.take(climbs, axis=0), np.ones(len(climbs)), _SIDE, pool).of_row
     order = np.argsort(cells, kind="stable")
     cells, climbs, before = cells[order], climbs[order], walkers.steps[climbs]
@@ -91,8 +92,9 @@ def creep(
             aligned_zeros(((n_dims + 3) * LANES,)),
             np.empty((n_dims + 2, (len(tree.leaves) + 1) * LEAF), np.float32),
             aligned_zeros((n_dims + 2, LEAF)),
+            new_walk(tree),
         )
-        _creep(tree, rules, new_walk(tree), patch, walkers, climbs[start:stop], cells[start:stop])
+        _creep(tree, rules, patch, walkers, climbs[start:stop], cells[start:stop])
 
     pool.map(move, len(climbs), _CLIMBS_PER_CHUNK)
     moved = np.empty(len(climbs), np.bool_)
@@ -102,13 +104,7 @@ def creep(
 
 @jit
 def _creep(
-    tree: Tree,
-    rules: _Rules,
-    walk: Walk,
-    patch: _Patch,
-    walkers: Walkers,
-    climbs: Indices,
-    cells: Indices,
+    tree: Tree, rules: Rules, patch: _Patch, walkers: Walkers, climbs: Indices, cells: Indices
 ) -> None:
     stop = 0
     while stop < len(climbs):
@@ -116,20 +112,20 @@ def _creep(
         while stop < len(climbs) and cells[stop] == cells[start]:
             n_slow += walkers.slow[climbs[stop]]
             stop += 1
-        is_crowded = stop - start >= rules.crowd
+        is_crowded = stop - start >= _CROWD and not rules.alone
         if n_slow or is_crowded:
             for axis in range(len(rules.axes)):
                 patch.anchor[axis] = np.rint(walkers.positions[climbs[start], axis] / _SIDE) * _SIDE
-            n_rim = _fill_patch(tree, rules, walk, patch)
+            n_rim = _fill_patch(tree, rules, patch)
             for row in range(start, stop):
                 if is_crowded or walkers.slow[climbs[row]]:
                     _walk_on_leash(rules, patch, n_rim, walkers, climbs[row])
 
 
 @jit(inline=True)
-def _fill_patch(tree: Tree, rules: _Rules, walk: Walk, patch: _Patch) -> int:
+def _fill_patch(tree: Tree, rules: Rules, patch: _Patch) -> int:
     """Sum the samples that no step on the leash can lose; copy and count those that one can."""
-    anchor, inner, rim, leaf = patch
+    anchor, inner, rim, leaf, walk = patch
     n_dims, near, far = len(rules.axes), (1 - _LEASH) ** 2, (1 + _LEASH) ** 2
     for index in range(n_dims + 3):
         store(inner, index * LANES, splat(0))
@@ -166,7 +162,7 @@ def _fill_patch(tree: Tree, rules: _Rules, walk: Walk, patch: _Patch) -> int:
 
 
 @jit(inline=True)
-def _center_leaf(tree: Tree, rules: _Rules, leaf: int, patch: _Patch) -> None:
+def _center_leaf(tree: Tree, rules: Rules, leaf: int, patch: _Patch) -> None:
     """Copy out a leaf's weights, and its offsets from the anchor."""
     n_dims = len(rules.axes)
     for plane in range(n_dims + 1):
@@ -182,7 +178,7 @@ def _center_leaf(tree: Tree, rules: _Rules, leaf: int, patch: _Patch) -> None:
 
 
 @jit(inline=True)
-def _walk_on_leash(rules: _Rules, patch: _Patch, n_rim: int, walkers: Walkers, climb: int) -> None:
+def _walk_on_leash(rules: Rules, patch: _Patch, n_rim: int, walkers: Walkers, climb: int) -> None:
     """Step until the leash runs out, or the next step would be the climb's last."""
     n_dims, position = len(rules.axes), walkers.positions[climb]
     here, sums = registers(rules.axes), registers(rules.axes)
@@ -216,7 +212,7 @@ def _walk_on_leash(rules: _Rules, patch: _Patch, n_rim: int, walkers: Walkers, c
 
 @jit(inline=True)
 def _sum_patch(
-    rules: _Rules, patch: _Patch, n_rim: int, here: Singles, limit: float, sums: Singles
+    rules: Rules, patch: _Patch, n_rim: int, here: Singles, limit: float, sums: Singles
 ) -> float:
     """Sum the window's weighted offsets into `sums`, and return its mass."""
     n_dims, rim, plane = len(rules.axes), patch.rim, patch.rim.shape[1]

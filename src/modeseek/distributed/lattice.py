@@ -12,9 +12,10 @@ import numpy as np
 
 from modeseek.cluster.model import Model
 from modeseek.core.arrays import Floats, Indices
-from modeseek.core.cells import Keys, gather
+from modeseek.core.cells import gather
 from modeseek.core.geometry import Frame, embed
 from modeseek.core.kernels import GAUSSIAN
+from modeseek.core.keys import Keys
 from modeseek.core.nearest import nearest_within
 from modeseek.core.tree import Tree, build_tree
 from modeseek.distributed.census import concatenate, samples_of

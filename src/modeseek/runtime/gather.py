@@ -1,4 +1,4 @@
-"""Vector loads from scattered places. Nothing here checks bounds."""
+"""Loads from scattered places. Nothing here checks bounds."""
 
 from typing import Any
 
@@ -93,3 +93,18 @@ def load_dealt(_: Any, array: Any, index: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, hands)
 
     return (types.UniTuple(vector_type, 4)(array, index), generate) if is_packed(array) else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring a flat index of a C-ordered array into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(
+            address_of(context, builder, signature, values), cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.none(array, index), generate
