@@ -38,6 +38,11 @@ def photos(data: Path, split: str = "val", step: int = 1) -> Iterator[Photo]:
             yield Photo(path.stem, np.array(image.convert("RGB")), truths["segmentations"])
 
 
+def in_gray(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Return a photograph's luma."""
+    return np.array(Image.fromarray(image).convert("L"))
+
+
 def overlaps(labels: NDArray[np.integer], truth: NDArray[np.integer]) -> NDArray[np.float64]:
     """Count the pixels that each label (row) shares with each true region (column)."""
     n_rows, n_columns = int(labels.max()) + 1, int(truth.max()) + 1

@@ -14,26 +14,25 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from benchmarks import bsds
+from modeseek.core.arrays import Floats
 from modeseek.core.hierarchy import Hierarchy
+from modeseek.core.kernels import FLAT
 from modeseek.image.merging.agglomerate import merge_cheapest, start_merging
 from modeseek.image.merging.costs import TERMS
 from modeseek.image.merging.defaults import choose_bandwidths, choose_min_size
 from modeseek.image.merging.describe import BORDER_CUES, border_terms, describe
-from modeseek.image.merging.tree import Survey, grow_tree, scale_at, survey
+from modeseek.image.merging.tree import Settings, Survey, grow_tree, scale_at, survey
 from modeseek.image.prepared import Encoding, prepare
 from modeseek.runtime.pool import Pool
-
-Doubles = NDArray[np.float64]
 
 # The pairs on offer are recorded when this many regions are left.
 STOPS = (300, 150, 80, 50, 32, 20, 13, 8, 5, 3)
 FIRST_GUESS = {"size": 0.5, "border strength": 1.0, "appearance distance": 1.0}
 N_ROUNDS = 3
-GREY_WEIGHT = 0.3
+GRAY_WEIGHT = 0.3
 N_DRAWINGS, DRAWING_WEIGHT = 60, 0.25
 # A wrong merge of two large regions costs more than one of two small regions.
 SIZE_STRESS = 0.3
@@ -44,24 +43,24 @@ SIZE_BONUS = 0.12
 class Example(NamedTuple):
     found: Survey
     truths: NDArray[np.integer]
-    overlaps: list[Doubles]  # Of each part with each annotator's segments.
+    overlaps: list[Floats]  # Of each part with each annotator's segments.
     weight: float
 
 
 def as_example(pixels: NDArray[np.uint8], truths: NDArray[np.integer], weight: float) -> Example:
     encoding = Encoding("lab", unit=255) if pixels.shape[2] == 3 else Encoding()
     image = prepare(pixels, encoding, Pool())
-    found = survey(image, choose_bandwidths(image), Pool(), min_size=choose_min_size(image))
+    found = survey(image, Settings(choose_bandwidths(image), FLAT, choose_min_size(image)), Pool())
     scales = np.zeros(len(found.fine_merges))
     parts = Hierarchy.from_merges(found.leaves - 1, found.fine_merges, scales).cut(0.5)
     return Example(found, truths, [bsds.overlaps(parts, truth) for truth in truths], weight)
 
 
-def load_examples(data: Path, split: str = "train") -> list[Example]:
+def load_examples(data: Path) -> list[Example]:
     examples = []
-    for _, image, truths in bsds.photos(data, split):
-        grey = np.array(Image.fromarray(image).convert("L"))[..., None]
-        examples += [as_example(image, truths, 1.0), as_example(grey, truths, GREY_WEIGHT)]
+    for _, image, truths in bsds.photos(data, "train"):
+        gray = bsds.in_gray(image)[..., None]
+        examples += [as_example(image, truths, 1.0), as_example(gray, truths, GRAY_WEIGHT)]
     return examples
 
 
@@ -75,8 +74,8 @@ def draw_examples() -> list[Example]:
         for shape in range(1, 9):
             distances = np.linalg.norm(positions - rng.random(2), rng.choice([2, np.inf]), axis=2)
             truth[distances < rng.uniform(0.05, 0.25)] = shape
-        greys = 30.0 + 25 * rng.permutation(9)[:, None]
-        colors = greys if index % 2 else rng.uniform(30, 225, (9, 3))
+        grays = 30.0 + 25 * rng.permutation(9)[:, None]
+        colors = grays if index % 2 else rng.uniform(30, 225, (9, 3))
         pixels = gaussian_filter(colors[truth], rng.uniform(0, 3), axes=(0, 1))
         pixels += rng.normal(0, 25 * rng.random() ** 2, pixels.shape)
         examples.append(
@@ -85,13 +84,13 @@ def draw_examples() -> list[Example]:
     return examples
 
 
-def divided(overlaps: list[Doubles], pairs: NDArray[np.integer]) -> Doubles:
+def divided(overlaps: list[Floats], pairs: NDArray[np.integer]) -> Floats:
     """Return the share of annotators for whom each pair lies mostly in different segments."""
     segments = np.array([table.argmax(axis=1) for table in overlaps])
     return np.mean(segments[:, pairs[:, 0]] != segments[:, pairs[:, 1]], axis=0)
 
 
-def regress(batches: list[tuple[Doubles, Doubles, Doubles]]) -> Doubles:
+def regress(batches: list[tuple[Floats, Floats, Floats]]) -> Floats:
     """Fit shares, which scikit-learn's classifier does not take, by Newton's method."""
     terms, shares, weights = (np.concatenate(column) for column in zip(*batches, strict=True))
     terms, weights = terms.astype(float), weights / weights.sum()
@@ -104,7 +103,7 @@ def regress(batches: list[tuple[Doubles, Doubles, Doubles]]) -> Doubles:
     return fit
 
 
-def fit_borders(examples: list[Example]) -> Doubles:
+def fit_borders(examples: list[Example]) -> Floats:
     return regress(
         [
             (border_terms(evidence), divided(overlaps, evidence.pairs), weight * evidence.areas)
@@ -115,8 +114,8 @@ def fit_borders(examples: list[Example]) -> Doubles:
 
 
 def pairs_met(
-    example: Example, border_weights: Doubles, weights: Doubles
-) -> list[tuple[Doubles, Doubles, Doubles]]:
+    example: Example, border_weights: Floats, weights: Floats
+) -> list[tuple[Floats, Floats, Floats]]:
     """Merge with the given weights, and record the pairs on offer along the way."""
     merging = start_merging(describe(example.found.evidence, border_weights))
     overlaps = [table.copy() for table in example.overlaps]
@@ -135,7 +134,7 @@ def pairs_met(
     return batches
 
 
-def fit_merges(examples: list[Example], border_weights: Doubles) -> Doubles:
+def fit_merges(examples: list[Example], border_weights: Floats) -> Floats:
     """Refit on the pairs that each fit meets, then move the best place to stop to a cost of 0."""
     weights = np.array([FIRST_GUESS.get(term, 0.0) for term in TERMS])
     batches = []
@@ -158,14 +157,14 @@ def fit_merges(examples: list[Example], border_weights: Doubles) -> Doubles:
 
 
 def _covering_by_offset(
-    example: Example, border_weights: Doubles, weights: Doubles, offsets: Doubles
+    example: Example, border_weights: Floats, weights: Floats, offsets: Floats
 ) -> list[float]:
     tree = grow_tree(example.found, border_weights, weights)
     scores = bsds.score_cuts(tree, example.truths, scale_at(offsets))
     return [score.covering for score in scores]
 
 
-def listing(name: str, weights: Doubles, terms: list[str]) -> str:
+def listing(name: str, weights: Floats, terms: list[str]) -> str:
     lines = (f"    {weight:.3f},  # {term}\n" for weight, term in zip(weights, terms, strict=True))
     return f"{name} = (\n{''.join(lines)})"
 

@@ -19,12 +19,10 @@ FELZENSZWALB_SCALES = (200, 400, 800, 1600)
 def quality(data: Path, step: int = 1) -> Table:
     from skimage.segmentation import felzenszwalb
 
-    colors, greys, peers = [], [], []
+    colors, grays, peers = [], [], []
     for _, image, truths in bsds.photos(data, step=step):
         colors.append(bsds.score_cuts(segment_tree(image), truths))
-        greys.append(
-            bsds.score_cuts(segment_tree(np.array(Image.fromarray(image).convert("L"))), truths)
-        )
+        grays.append(bsds.score_cuts(segment_tree(bsds.in_gray(image)), truths))
         peers.append(
             [bsds.score(felzenszwalb(image, k, 0.8, 200), truths) for k in FELZENSZWALB_SCALES]
         )
@@ -32,7 +30,7 @@ def quality(data: Path, step: int = 1) -> Table:
     rows = {
         "`segment_tree`, best single scale": bsds.best_single_scale(colors),
         "`segment`, no arguments": bsds.pooled(scores[default] for scores in colors),
-        "`segment_tree` in grey, best single scale": bsds.best_single_scale(greys),
+        "`segment_tree` in grey, best single scale": bsds.best_single_scale(grays),
         "`felzenszwalb`, best of four scales": bsds.best_single_scale(peers),
     }
     return Table(

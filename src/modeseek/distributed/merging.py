@@ -18,7 +18,7 @@ from modeseek.image.bandwidths import Bandwidths
 from modeseek.image.merging import tree as merging
 from modeseek.image.merging.sketch import Grid, choose_grid, shrink
 from modeseek.image.prepared import PreparedImage
-from modeseek.image.smoothing import filter_image, halo
+from modeseek.image.smoothing import halo
 from modeseek.runtime.pool import Pool
 
 # A fragment is a short chain of closest neighbours, so this much context settles it.
@@ -47,7 +47,8 @@ def segment_merging(
     frame = choose_grid(outline)
     reaches = zip(halo(outline, bandwidths.spatial, kernel), frame.factors[-n_dims:], strict=True)
     margins = [max(reach + _CONTEXT, factor) for reach, factor in reaches]
-    mosaic = Mosaic(image, partial(_fragment, bandwidths, kernel, min_size, frame), margins)
+    settings = merging.Settings(bandwidths, kernel, min_size)
+    mosaic = Mosaic(image, partial(_fragment, settings, frame), margins)
     if not mosaic.n_regions:
         return mosaic.labels()
     regions = mosaic.gather()
@@ -68,28 +69,19 @@ def segment_merging(
     fragments = merging.Fragments(
         each, regions, small, grid, grid.sample(owners), grid.sample(filtered)
     )
-    survey = merging.survey_fragments(
-        outline, fragments, bandwidths, Pool(), kernel=kernel, min_size=min_size
-    )
+    survey = merging.survey_fragments(outline, fragments, settings, Pool())
     tree = merging.fitted_tree(outline, survey, min_size)
     cut = tree.cut(scale) if count is None else tree.cut(n_clusters=min(count, tree.n_leaves))
     return mosaic.labels(cut - 1)
 
 
 def _fragment(
-    bandwidths: Bandwidths,
-    kernel: int,
-    min_size: int,
-    frame: Grid,
-    tile: Tile,
-    image: PreparedImage,
+    settings: merging.Settings, frame: Grid, tile: Tile, image: PreparedImage
 ) -> tuple[Patch, tuple[Rim, _Cells]]:
-    seen, pool = tile.grown(_CONTEXT, _CONTEXT), Pool()
-    values = filter_image(
-        image, bandwidths, pool, kernel=kernel, stopping=merging.STOPPING, only=seen
-    ).image.values
-    labels = merging.find_fragments(values, bandwidths, min_size, pool)[tile.grown(1)]
-    patch, rim = cut_patch(tile, labels, values[:, *tile.core], bandwidths.range)
+    pool = Pool()
+    values, labels = merging.find_fragments(image, settings, pool, tile.grown(_CONTEXT, _CONTEXT))
+    values = values[:, *tile.core]
+    patch, rim = cut_patch(tile, labels[tile.grown(1)], values, settings.bandwidths.range)
 
     box, pixels, middles = [], [], []
     for axis, (line, side) in enumerate(zip(frame.middles(), tile.box, strict=True)):
@@ -100,4 +92,4 @@ def _fragment(
         middles.append(line[first:last] - side.start)
     means = shrink(image, frame._replace(box=tuple(pixels)), pool)
     places = np.ix_(*middles)
-    return patch, (rim, _Cells(tuple(box), places, means, values[:, *tile.core][:, *places]))
+    return patch, (rim, _Cells(tuple(box), places, means, values[:, *places]))

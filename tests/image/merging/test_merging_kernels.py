@@ -3,6 +3,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from modeseek.core.hierarchy import Hierarchy
+from modeseek.core.kernels import FLAT
 from modeseek.image import regions
 from modeseek.image.merging import (
     agglomerate,
@@ -16,7 +17,7 @@ from modeseek.image.merging import (
 )
 from modeseek.image.merging.costs import TERMS
 from modeseek.image.merging.defaults import choose_bandwidths
-from modeseek.image.merging.tree import survey
+from modeseek.image.merging.tree import Settings, survey
 from modeseek.image.prepared import Encoding, prepare
 from modeseek.runtime.pool import Pool
 from tests.reference import merging as reference
@@ -103,7 +104,7 @@ def test_soft_counts_match_the_reference(rng):
     labels = rng.integers(-1, 4, (2, 6, 10), np.int32)
     rows, centers = rng.random((3, 120), np.float32), rng.random((3, 32), np.float32)
     counts, blocks = np.zeros((5, 32), np.float32), np.zeros((1, 3, 5, 32), np.float32)
-    palettes._share(rows, centers, np.float32(5), labels, counts, blocks)
+    palettes._share(rows, centers, np.float32(5), labels, palettes.Histograms(counts, blocks))
     shares = reference.soft_shares(rows.T, centers.T, 5)
     assert counts == pytest.approx(np.eye(5)[labels.ravel() + 1].T @ shares, abs=1e-4)
     assert blocks[0] == pytest.approx(shares.reshape(2, 3, 2, 5, 2, 32).sum((0, 2, 4)), abs=1e-4)
@@ -112,7 +113,7 @@ def test_soft_counts_match_the_reference(rng):
 def test_merging_matches_pricing_everything_afresh(rng):
     pixels = gaussian_filter(rng.random((30, 40, 2)), (1, 1, 0))
     image = prepare(pixels, Encoding(), Pool())
-    evidence = survey(image, choose_bandwidths(image), Pool(), min_size=12).evidence
+    evidence = survey(image, Settings(choose_bandwidths(image), FLAT, 12), Pool()).evidence
     ours = describe.describe(evidence, rng.normal(0, 0.3, 10))._replace(noise=np.inf)
     sizes, areas = ours.regions[:, describe.SIZE], ours.borders[:, describe.AREA]
 

@@ -7,10 +7,11 @@ quicker than keeping a heap and lists of neighbours.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats, Indices
 from modeseek.image.merging.costs import N_TERMS, beyond_photographs, write_terms
 from modeseek.image.merging.describe import AREA, BLEND, PERIMETER, SIZE, Description
+from modeseek.image.regions import Labels
 from modeseek.runtime.jit import jit
 from modeseek.runtime.lanes import first_lane
 from modeseek.runtime.vector import LANES, Singles, bits, load, minimum, splat, sqrt, store
@@ -23,6 +24,7 @@ class Merging(NamedTuple):
     """A description being merged, with each border's regions, terms and cost.
 
     The regions' numbers are floats, for vectors to compare; a border that is gone has -1.
+    `stale` lists the borders to price, and `borders_with` is -1 for each region between merges.
     """
 
     description: Description
@@ -31,6 +33,13 @@ class Merging(NamedTuple):
     seconds: Singles
     terms: Singles
     costs: Singles
+    stale: Indices
+    borders_with: Indices
+
+
+class _Pricing(NamedTuple):
+    weights: Floats
+    min_size: int
 
 
 def start_merging(description: Description) -> Merging:
@@ -50,37 +59,29 @@ def start_merging(description: Description) -> Merging:
         ends[1],
         np.zeros((n_borders, N_TERMS), np.float32),
         np.full(ends.shape[1], np.inf, np.float32),
+        np.zeros(ends.shape[1], np.int64),
+        np.full(len(sizes), -1),
     )
 
 
 def merge_cheapest(
-    merging: Merging, weights: NDArray[np.float64], n_merges: int, min_size: int = 0
-) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+    merging: Merging, weights: Floats, n_merges: int, min_size: int = 0
+) -> tuple[Labels, Floats]:
     """Make up to `n_merges` merges; return each one's regions (the first lives on) and its cost."""
     merges, costs = np.empty((n_merges, 2), np.int32), np.empty(n_merges)
-    stale = np.zeros(len(merging.costs), np.int64)
-    alive = np.flatnonzero(merging.firsts >= 0)
-    stale[: len(alive)] = alive
-    borders_with = np.full(len(merging.roots), -1)
-    n_done = _merge(merging, weights, min_size, stale, len(alive), borders_with, merges, costs)
+    n_done = _merge(merging, _Pricing(weights, min_size), merges, costs)
     return merges[:n_done], costs[:n_done]
 
 
 @jit
-def _merge(
-    merging: Merging,
-    weights: NDArray[np.float64],
-    min_size: int,
-    stale: NDArray[np.int64],
-    n_stale: int,
-    borders_with: NDArray[np.int64],
-    merges: NDArray[np.int32],
-    costs: NDArray[np.float64],
-) -> int:
-    lanes = np.empty(LANES, np.float32)
+def _merge(merging: Merging, pricing: _Pricing, merges: Labels, costs: Floats) -> int:
+    lanes, n_stale = np.empty(LANES, np.float32), 0
+    for border in range(len(merging.firsts)):
+        merging.stale[n_stale] = border
+        n_stale += merging.firsts[border] >= 0
     for step in range(len(merges) + 1):
         for index in range(n_stale):
-            _price(merging, weights, min_size, stale[index])
+            _price(merging, pricing, merging.stale[index])
         border = _cheapest(merging.costs, lanes)
         if step == len(merges) or border < 0:
             break
@@ -88,20 +89,20 @@ def _merge(
         merges[step, 0], merges[step, 1], costs[step] = a, b, merging.costs[border]
         _join_regions(merging, border, a, b)
         _remove(merging, border)
-        n_stale = _join_borders(merging, a, b, stale, borders_with)
+        n_stale = _join_borders(merging, a, b)
     return step
 
 
 @jit(inline=True)
-def _price(merging: Merging, weights: NDArray[np.float64], min_size: int, border: int) -> None:
+def _price(merging: Merging, pricing: _Pricing, border: int) -> None:
     description, terms = merging.description, merging.terms[border]
     a, b = int(merging.firsts[border]), int(merging.seconds[border])
     write_terms(description, merging.roots, border, a, b, terms)
     cost = 0.0
     for term in range(N_TERMS):
-        cost += weights[term] * terms[term]
+        cost += pricing.weights[term] * terms[term]
     cost = beyond_photographs(description, a, b, cost)
-    if min(description.regions[a, SIZE], description.regions[b, SIZE]) < min_size:
+    if min(description.regions[a, SIZE], description.regions[b, SIZE]) < pricing.min_size:
         cost += FORCED
     merging.costs[border] = cost
 
@@ -140,12 +141,10 @@ def _join_regions(merging: Merging, border: int, a: int, b: int) -> None:
 
 
 @jit(inline=True)
-def _join_borders(
-    merging: Merging, a: int, b: int, stale: NDArray[np.int64], borders_with: NDArray[np.int64]
-) -> int:
+def _join_borders(merging: Merging, a: int, b: int) -> int:
     """Give `a` the borders of both, one for each neighbour. List them in `stale`; count them."""
     firsts, seconds, borders = merging.firsts, merging.seconds, merging.description.borders
-    n_stale = 0
+    stale, borders_with, n_stale = merging.stale, merging.borders_with, 0
     for at in range(0, len(firsts), LANES):
         first, second = load(firsts, at), load(seconds, at)
         found = bits((first == a) | (first == b) | (second == a) | (second == b))

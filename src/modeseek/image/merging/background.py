@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats
+from modeseek.image.regions import Labels
 from modeseek.runtime.vector import Singles
 
 _N_SAMPLES = 4000
@@ -25,12 +26,12 @@ class Background(NamedTuple):
     `plain` if noise explains its scatter.
     """
 
-    level: Floats
+    level: Singles
     scatter: float
     grain: float
     plain: bool
 
-    def mark(self, means: Floats, pairs: NDArray[np.int32]) -> NDArray[np.bool_]:
+    def mark(self, means: Floats, pairs: Labels) -> NDArray[np.bool_]:
         """Mark the parts of a plain background (column 0), and the peaks of its spots (1).
 
         A peak lies far from the background, and farther than its neighbours, as a halo does not.
@@ -47,7 +48,7 @@ def measure_background(cells: Singles) -> Background:
     squares = np.square(_sample(np.diff(cells, axis=longest))).sum(axis=1)
     values = _sample(cells)
     if not len(squares) or not len(values):
-        return Background(np.zeros(len(cells)), np.inf, np.inf, plain=False)
+        return Background(np.zeros(len(cells), np.float32), np.inf, np.inf, plain=False)
     level, grain = np.median(values, axis=0), float(np.median(squares))
     scatter = float(np.median(np.linalg.norm(values - level, axis=1)))
     least = max(_LEAST_SCATTER, _SCATTER_PER_STEP * float(np.sqrt(squares).mean()))

@@ -7,8 +7,9 @@ its flux through the border: the gradient along the border's own normal, in whic
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats, Indices
+from modeseek.image.regions import Labels
 from modeseek.runtime.jit import jit
 from modeseek.runtime.vector import LANES, Singles, load, splat, store
 
@@ -24,34 +25,41 @@ class Borders(NamedTuple):
     `open_areas` is the area of each region that faces the frame or the mask.
     """
 
-    faces: NDArray[np.int32]
-    steps: NDArray[np.float64]
-    areas: NDArray[np.float64]
-    straightness: NDArray[np.float64]
-    open_areas: NDArray[np.float64]
+    faces: Labels
+    steps: Floats
+    areas: Floats
+    straightness: Floats
+    open_areas: Floats
 
-    def across(self, field: Singles, halvings: int = 0) -> NDArray[np.float64]:
+    def across(self, field: Singles, halvings: int = 0) -> Floats:
         """Return a map's mean slope across each border, as a length over its channels (last)."""
         sums = np.zeros((len(self.areas), *(field.shape[3:] or (1,))), np.float32)
         weights = (_face_areas(self.steps) / self.steps / 2**halvings).astype(np.float32)
         _flux(self.faces, field.reshape(*field.shape[:3], -1), halvings, weights, sums)
         return np.sqrt(np.einsum("ij,ij->i", sums, sums)) / self.areas
 
-    def along(self, plane: Singles) -> NDArray[np.float64]:
+    def along(self, plane: Singles) -> Floats:
         """Return a map's mean over the cells on both sides of each border."""
         sums = np.zeros((len(self.areas), 2))
         _sum_sides(self.faces, plane, sums)
         return sums[:, 0] / np.maximum(sums[:, 1], 1)
 
 
-def trace_borders(
-    labels: NDArray[np.int32], pairs: NDArray[np.int32], n_regions: int, steps: NDArray[np.float64]
-) -> Borders:
+class _Tally(NamedTuple):
+    """The faces found, and their numbers along each axis: by border, with signs, and open ones."""
+
+    faces: Labels
+    counts: Floats
+    signed_counts: Floats
+    open_counts: Floats
+
+
+def trace_borders(labels: Labels, pairs: Labels, n_regions: int, steps: Floats) -> Borders:
     """Find the faces of each of the sorted `pairs`, in labels with -1 for none."""
     starts = np.searchsorted(pairs[:, 0], np.arange(n_regions + 1))
     faces = np.empty((labels.size * sum(n > 1 for n in labels.shape), 6), np.int32)
     counts, open_counts = np.zeros((2, len(pairs), 3)), np.zeros((n_regions, 3))
-    n_faces = _list_faces(labels, pairs, starts, faces, counts, open_counts)
+    n_faces = _list_faces(labels, pairs, starts, _Tally(faces, counts[0], counts[1], open_counts))
     sides = _face_areas(steps)
     # Projections on the axes combine as a vector does, which discounts a diagonal's staircase.
     areas, chords = np.linalg.norm(counts * sides, axis=2)
@@ -59,19 +67,13 @@ def trace_borders(
     return Borders(faces[:n_faces], steps, areas, chords / areas, open_counts @ sides)
 
 
-def _face_areas(steps: NDArray[np.float64]) -> NDArray[np.float64]:
+def _face_areas(steps: Floats) -> Floats:
     return steps.prod() / steps
 
 
 @jit
-def _list_faces(
-    labels: NDArray[np.int32],
-    pairs: NDArray[np.int32],
-    starts: NDArray[np.intp],
-    faces: NDArray[np.int32],
-    counts: NDArray[np.float64],
-    open_counts: NDArray[np.float64],
-) -> int:
+def _list_faces(labels: Labels, pairs: Labels, starts: Indices, tally: _Tally) -> int:
+    faces, counts, signed_counts, open_counts = tally
     n_faces = 0
     for axis in range(3):
         if labels.shape[axis] == 1:
@@ -94,15 +96,15 @@ def _list_faces(
                             faces[n_faces, BORDER], faces[n_faces, AXIS] = border, axis
                             faces[n_faces, Z], faces[n_faces, Y], faces[n_faces, X] = z, y, x
                             faces[n_faces, SIGN] = sign
-                            counts[0, border, axis] += 1
-                            counts[1, border, axis] += sign
+                            counts[border, axis] += 1
+                            signed_counts[border, axis] += sign
                             n_faces += 1
                             break
     return n_faces
 
 
 @jit(inline=True)
-def _label_at(labels: NDArray[np.int32], z: int, y: int, x: int) -> int:
+def _label_at(labels: Labels, z: int, y: int, x: int) -> int:
     k, j, i = np.uint64(z), np.uint64(y), np.uint64(x)
     depth, height, width = labels.shape
     if k < np.uint64(depth) and j < np.uint64(height) and i < np.uint64(width):
@@ -111,9 +113,7 @@ def _label_at(labels: NDArray[np.int32], z: int, y: int, x: int) -> int:
 
 
 @jit
-def _flux(
-    faces: NDArray[np.int32], field: Singles, halvings: int, weights: Singles, sums: Singles
-) -> None:
+def _flux(faces: Labels, field: Singles, halvings: int, weights: Singles, sums: Singles) -> None:
     depth, height, width, n_channels = field.shape
     cells, totals = field.reshape(-1), sums.reshape(-1)
     whole = n_channels - n_channels % LANES
@@ -142,7 +142,7 @@ def _straddle(position: int, crossing: bool, halvings: int, n: int) -> tuple[int
 
 
 @jit
-def _sum_sides(faces: NDArray[np.int32], plane: Singles, sums: NDArray[np.float64]) -> None:
+def _sum_sides(faces: Labels, plane: Singles, sums: Floats) -> None:
     for face in range(len(faces)):
         z, y, x, axis = faces[face, Z], faces[face, Y], faces[face, X], faces[face, AXIS]
         both = plane[z, y, x] + plane[z + (axis == 0), y + (axis == 1), x + (axis == 2)]
@@ -150,9 +150,7 @@ def _sum_sides(faces: NDArray[np.int32], plane: Singles, sums: NDArray[np.float6
         sums[faces[face, BORDER], 1] += 2
 
 
-def separation(
-    pairs: NDArray[np.int32], conductances: NDArray[np.float64], sizes: NDArray[np.float64]
-) -> NDArray[np.float64]:
+def separation(pairs: Labels, conductances: Floats, sizes: Floats) -> Floats:
     """Tell, from 0 to 1, how far each pair is from being joined by any easy path.
 
     Random values diffuse over the graph. They even out around a strong edge that leads nowhere,
@@ -168,7 +166,7 @@ def separation(
 
 
 @jit
-def _diffuse(pairs: NDArray[np.int32], pulls: Singles, values: Singles, changes: Singles) -> None:
+def _diffuse(pairs: Labels, pulls: Singles, values: Singles, changes: Singles) -> None:
     for _ in range(_N_STEPS):
         for pair in range(len(pairs)):
             for at in range(0, _N_WALKERS, LANES):

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats
 from modeseek.image.merging.describe import (
     AREA,
     BACKGROUND,
@@ -111,7 +111,7 @@ def beyond_photographs(description: Description, a: int, b: int, cost: float) ->
     Weights fitted on photographs would let a small or faint shape go. In a drawing, a map or a
     clean scan, it is there on purpose; and a spot on a plain background is what was looked for.
     """
-    regions: NDArray[np.float64] = description.regions
+    regions: Floats = description.regions
     per_a, per_b = 1 / regions[a, N_INNER], 1 / regions[b, N_INNER]
     squares = regions[a, PART_SQUARES] * per_a + regions[b, PART_SQUARES] * per_b
     within = regions[a, INNER_SQUARES] * per_a + regions[b, INNER_SQUARES] * per_b - squares
@@ -131,7 +131,7 @@ def beyond_photographs(description: Description, a: int, b: int, cost: float) ->
 
 
 @jit(inline=True)
-def _kind(regions: NDArray[np.float64], region: int) -> int:
+def _kind(regions: Floats, region: int) -> int:
     """Return -1 for plain background, 1 for a spot, and 0 for anything else."""
     if regions[region, BACKGROUND] > 0.5 * regions[region, SIZE]:
         return -1

@@ -6,9 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats
 from modeseek.core.kernels import FLAT, spread
 from modeseek.image.bandwidths import Bandwidths, choose_range_bandwidth, choose_spatial_bandwidth
 from modeseek.image.prepared import PreparedImage
+from modeseek.runtime.vector import Singles
 
 _SPATIAL_SHARE, _RANGE_SHARE = 0.5, 0.4
 _CLEAN_SHARE = 0.02  # Of a band's extent.
@@ -19,7 +21,7 @@ def choose_bandwidths(
     image: PreparedImage,
     kernel: int = FLAT,
     spatial: float | None = None,
-    range_: NDArray[np.float64] | None = None,
+    range_: Floats | None = None,
 ) -> Bandwidths:
     """Fill in the bandwidths that are None."""
     if spatial is None:
@@ -41,10 +43,10 @@ def choose_bandwidths(
 def narrow_range(
     image: PreparedImage,
     kernel: int,
-    usual: NDArray[np.float64],
+    usual: Floats,
     changes: NDArray[np.intp],
-    measure_extents: Callable[[], NDArray[np.float64]],
-) -> NDArray[np.float64]:
+    measure_extents: Callable[[], Floats],
+) -> Floats:
     """Narrow the `usual` range bandwidth. Values that change only in lone steps have no noise."""
     range_, (n_repeated, n_changes) = _RANGE_SHARE * usual, changes
     if n_repeated <= 0.2 * n_changes:
@@ -74,7 +76,7 @@ def line_stride(shape: tuple[int, ...]) -> int:
     return 1 + shape[0] * shape[1] // _N_LINES
 
 
-def count_changes(lines: NDArray[np.float32]) -> NDArray[np.intp]:
+def count_changes(lines: Singles) -> NDArray[np.intp]:
     """Count the changes along some lines that follow another at once, and all changes."""
     changes = np.abs(np.diff(lines.astype(float))).max(axis=0) > 0
     return np.array([np.sum(changes[:, 1:] & changes[:, :-1]), np.sum(changes)])

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats
 from modeseek.image.merging.background import Background, measure_background
@@ -12,7 +11,7 @@ from modeseek.image.merging.borders import Borders, separation, trace_borders
 from modeseek.image.merging.fields import HALF, Fields, blur
 from modeseek.image.merging.palettes import appearance, count_bins, material, with_companions
 from modeseek.image.merging.sketch import STANDARD_AREA
-from modeseek.image.regions import Regions
+from modeseek.image.regions import Labels, Regions
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import Singles
@@ -53,7 +52,7 @@ class Scene(NamedTuple):
 class Evidence(NamedTuple):
     """A description as far as it goes without any fitted constant."""
 
-    pairs: NDArray[np.int32]
+    pairs: Labels
     areas: Floats
     cues: Floats
     regions: Floats
@@ -69,7 +68,7 @@ class Description(NamedTuple):
     is added to the cost of joining regions that differ by more than the grain.
     """
 
-    pairs: NDArray[np.int32]
+    pairs: Labels
     borders: Floats
     regions: Floats
     histograms: Singles
@@ -80,9 +79,7 @@ class Description(NamedTuple):
     size_power: float
 
 
-def gather_evidence(
-    scene: Scene, labels: NDArray[np.int32], parts: Regions, pool: Pool
-) -> Evidence:
+def gather_evidence(scene: Scene, labels: Labels, parts: Regions, pool: Pool) -> Evidence:
     """Measure the parts, given each cell's part or -1."""
     n_regions, fields, steps = len(parts.sizes), scene.fields, scene.steps
     keys = np.unique(parts.pairs[:, 0].astype(np.int64) * n_regions + parts.pairs[:, 1])
@@ -165,9 +162,9 @@ def describe(evidence: Evidence, border_weights: Floats, caution: float = 0.0) -
 
 def _sum_regions(
     scene: Scene,
-    labels: NDArray[np.int32],
+    labels: Labels,
     parts: Regions,
-    pairs: NDArray[np.int32],
+    pairs: Labels,
     borders: Borders,
     background: Background,
 ) -> Floats:
@@ -200,9 +197,7 @@ def _sum_regions(
 
 
 @jit
-def _sum_cells(
-    labels: NDArray[np.int32], colors: Singles, filtered: Singles, regions: Floats
-) -> None:
+def _sum_cells(labels: Labels, colors: Singles, filtered: Singles, regions: Floats) -> None:
     """Add up every second cell's colour, and its filtered value if no border touches it."""
     depth, height, width = labels.shape
     for z in range(0, depth, 2):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats
 from modeseek.runtime.jit import jit
 from modeseek.runtime.vector import LANES, Singles, lane_numbers, load, select, store
 
@@ -24,7 +25,7 @@ class Fields(NamedTuple):
     texture: Singles
 
 
-def measure_fields(sketch: Singles, steps: NDArray[np.float64]) -> Fields:
+def measure_fields(sketch: Singles, steps: Floats) -> Fields:
     """Filter the sketch."""
     lightness = sketch[0]
     soft = [blur(plane, (1.2 if band else 0.8) / steps) for band, plane in enumerate(sketch)]
@@ -61,7 +62,7 @@ def _log_energies(energies: list[Singles], floor: float, stress: float) -> Singl
 class _Neighbors:
     """Differences between cells `lag` apart, with the border repeated."""
 
-    def __init__(self, plane: Singles, steps: NDArray[np.float64], lag: int) -> None:
+    def __init__(self, plane: Singles, steps: Floats, lag: int) -> None:
         self.plane, self.steps, self.lag = plane, steps, lag
         self.margins = [lag * (n > 1) for n in plane.shape]
         self.padded = np.pad(plane, [(margin, margin) for margin in self.margins], "edge")
@@ -87,7 +88,7 @@ class _Neighbors:
         return difference
 
 
-def blur(array: Singles, sigmas: NDArray[np.float64]) -> Singles:
+def blur(array: Singles, sigmas: Floats) -> Singles:
     """Blur the first three axes by Gaussians, with the border repeated."""
     source, size = np.ascontiguousarray(array).ravel(), array.size
     result = np.empty(size + LANES, np.float32)  # The last vector may run over.

@@ -5,18 +5,19 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats
 from modeseek.core.union_find import number_sets, unite
+from modeseek.image.regions import Labels
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
+from modeseek.runtime.vector import Singles
 
 _CHUNK = 1 << 16
 _SAME = np.float32(1e-6)  # Squared bandwidths: no more than rounding.
 _MASKED = 1 << 3
 
 
-def label_fragments(
-    values: NDArray[np.float32], bandwidths: NDArray[np.float64], reach: float, pool: Pool
-) -> NDArray[np.int32]:
+def label_fragments(values: Singles, bandwidths: Floats, reach: float, pool: Pool) -> Labels:
     """Label filtered planes from 0, with -1 where they are NaN.
 
     A pixel joins its equals, or else its closest neighbour within `reach` range bandwidths. Unlike
@@ -48,9 +49,7 @@ def label_fragments(
     return labels.reshape(shape)
 
 
-def _links(
-    block: NDArray[np.float32], scales: NDArray[np.float32], reach: float
-) -> NDArray[np.uint8]:
+def _links(block: Singles, scales: Singles, reach: float) -> NDArray[np.uint8]:
     """Set bit k of each pixel that is linked to the one before it along axis k."""
     nearest = np.full(block.shape[1:], np.inf, np.float32)
     faces = []
@@ -73,7 +72,7 @@ def _links(
 
 
 @jit
-def _follow(links: NDArray[np.uint8], slab: int, width: int, parents: NDArray[np.int32]) -> None:
+def _follow(links: NDArray[np.uint8], slab: int, width: int, parents: Labels) -> None:
     for pixel in range(len(links)):
         link = links[pixel]
         parents[pixel] = parents[pixel - (link >> 2 & 1)]

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats
 from modeseek.core.hierarchy import Hierarchy
@@ -35,9 +34,7 @@ class IslandHierarchy(Hierarchy):
 
     by_count: Hierarchy = field(kw_only=True)
 
-    def cut(
-        self, scale: float | None = None, *, n_clusters: int | None = None
-    ) -> NDArray[np.int32]:
+    def cut(self, scale: float | None = None, *, n_clusters: int | None = None) -> Labels:
         """Cut as `Hierarchy.cut` does; by count, specks join the region that is most alike."""
         if scale is None:
             return self.by_count.cut(n_clusters=n_clusters)

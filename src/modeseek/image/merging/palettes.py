@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats
 from modeseek.image.merging.fields import Fields
+from modeseek.image.regions import Labels
 from modeseek.runtime.jit import jit
 from modeseek.runtime.vector import LANES, Singles, load, maximum, splat, store, total
 
@@ -35,7 +36,7 @@ def material(fields: Fields) -> Singles:
 
 
 def count_bins(
-    points: Singles, labels: NDArray[np.int32], n_regions: int, softness: float, least_width: float
+    points: Singles, labels: Labels, n_regions: int, softness: float, least_width: float
 ) -> Histograms:
     """Fit bins to a stack of planes, and share each cell among them.
 
@@ -51,14 +52,19 @@ def count_bins(
     regions = np.zeros((n_regions + 1, N_BINS), np.float32)
     blocks = np.zeros((*((n + 1) // 2 for n in labels.shape), N_BINS), np.float32)
     sharpness = np.float32(1 / (softness * (error + least_width**2)))
-    _share(rows, np.ascontiguousarray(centers.T, np.float32), sharpness, labels, regions, blocks)
-    blocks /= (blocks.reshape(-1, N_BINS) @ np.ones(N_BINS, np.float32)).reshape(
-        *blocks.shape[:3], 1
+    _share(
+        rows,
+        np.ascontiguousarray(centers.T, np.float32),
+        sharpness,
+        labels,
+        Histograms(regions, blocks),
     )
+    shares = blocks.reshape(-1, N_BINS)
+    shares /= (shares @ np.ones(N_BINS, np.float32))[:, None]  # Quicker than a sum over short rows.
     return Histograms(regions[1:], blocks)
 
 
-def _k_means(sample: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
+def _k_means(sample: Floats) -> tuple[Floats, float]:
     """Return the bins' centres, and the mean squared distance to the nearest."""
     centers = sample[:: len(sample) // N_BINS][:N_BINS].copy()
     for _ in range(_N_ROUNDS):
@@ -71,13 +77,9 @@ def _k_means(sample: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
 
 @jit
 def _share(
-    rows: Singles,
-    centers: Singles,
-    sharpness: np.float32,
-    labels: NDArray[np.int32],
-    regions: Singles,
-    blocks: Singles,
+    rows: Singles, centers: Singles, sharpness: np.float32, labels: Labels, counts: Histograms
 ) -> None:
+    regions, blocks = counts
     weights = np.empty(N_BINS, np.float32)
     cell = 0
     for z in range(labels.shape[0]):

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from modeseek.core.arrays import Floats
 from modeseek.image.prepared import PreparedImage
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
+from modeseek.runtime.vector import Singles
 
 STANDARD_AREA = 481 * 321
 """Lengths are in pixels of a picture this large, which is what the constants were fitted on."""
@@ -30,7 +32,7 @@ class Grid(NamedTuple):
 
     box: tuple[slice, ...]
     factors: tuple[int, ...]
-    steps: NDArray[np.float64]
+    steps: Floats
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -75,9 +77,7 @@ def choose_grid(image: PreparedImage) -> Grid:
     return Grid(box, tuple(factors.tolist()), steps)
 
 
-def draw_sketch(
-    image: PreparedImage, grid: Grid, bandwidths: NDArray[np.float64], pool: Pool
-) -> NDArray[np.float32]:
+def draw_sketch(image: PreparedImage, grid: Grid, bandwidths: Floats, pool: Pool) -> Singles:
     """Return planes like L*a*b*'s on the grid: lightness from 0 to 100, then any colour.
 
     Masked cells copy the nearest valid one, so that the mask's outline is no edge.
@@ -94,7 +94,7 @@ def draw_sketch(
     return planes
 
 
-def shrink(image: PreparedImage, grid: Grid, pool: Pool) -> NDArray[np.float32]:
+def shrink(image: PreparedImage, grid: Grid, pool: Pool) -> Singles:
     """Return the mean of each cell's valid pixels, or NaN."""
     if set(grid.factors) == {1}:
         return np.ascontiguousarray(image.values[:, *grid.box])
@@ -110,10 +110,10 @@ def shrink(image: PreparedImage, grid: Grid, pool: Pool) -> NDArray[np.float32]:
 
 @jit
 def _average_cells(
-    plane: NDArray[np.float32],
+    plane: Singles,
     bounds: NDArray[np.int64],
     factors: tuple[int, ...],
-    cells: NDArray[np.float32],
+    cells: Singles,
 ) -> None:
     for z in range(cells.shape[0]):
         front = bounds[0, 0] + z * factors[0]
@@ -131,9 +131,7 @@ def _average_cells(
                 cells[z, y, x] = total / count
 
 
-def _principal_planes(
-    planes: NDArray[np.float32], valid: NDArray[np.bool_], bandwidths: NDArray[np.float64]
-) -> NDArray[np.float32]:
+def _principal_planes(planes: Singles, valid: NDArray[np.bool_], bandwidths: Floats) -> Singles:
     """Turn bands of unknown meaning into their main components, the first scaled like L*."""
     rows = planes.reshape(len(planes), -1)
     picks = np.flatnonzero(valid)

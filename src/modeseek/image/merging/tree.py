@@ -22,35 +22,43 @@ from modeseek.image.merging.islands import Islands, find_islands, with_islands
 from modeseek.image.merging.sketch import Grid, choose_grid, draw_sketch
 from modeseek.image.merging.ward import Thinned, absorb, thin
 from modeseek.image.prepared import PreparedImage
-from modeseek.image.regions import Regions, gaps, relabel
+from modeseek.image.regions import Labels, Regions, gaps, relabel
 from modeseek.image.regions import describe as measure_regions
 from modeseek.image.smoothing import filter_image
 from modeseek.runtime.pool import Pool
+from modeseek.runtime.vector import Singles
 
 DEFAULT_SCALE = 0.5
 """The cut that agrees best with people. The fitted cost is 0 there."""
 
-STOPPING = Stopping(tol=0.1, max_iter=3)
-"""The filter only has to sharpen edges and calm noise, which its first steps do."""
-
 N_PARTS = 1200
 """How many regions are described. Finer ones are joined by their mean values alone."""
 
+# The filter only has to sharpen edges and calm noise, which its first steps do.
+_STOPPING = Stopping(tol=0.1, max_iter=3)
 _COST_PER_LOGIT = (1.6, 0.9)  # Below the default cut, where merges are many, and above.
 _FINE_SCALES = 0.04  # The merges by mean value are spread up to here.
 _LEAF_ERROR = 0.1  # For each pixel of the window, in squared range bandwidths.
+
+
+class Settings(NamedTuple):
+    """What decides the leaves: the filter's bandwidths and kernel, and their least size."""
+
+    bandwidths: Bandwidths
+    kernel: int
+    min_size: int
 
 
 class Survey(NamedTuple):
     """An image's leaves (from 1), the parts that they form, and the evidence on those parts.
 
     `members` holds a leaf, counted from 0, of each part that touches another. A `drawing` has
-    only flat leaves, with a step between any two.
+    only flat leaves, with a step between any two. `islands` is None unless the mask parts them.
     """
 
-    leaves: NDArray[np.int32]
-    fine_merges: NDArray[np.int32]
-    members: NDArray[np.int32]
+    leaves: Labels
+    fine_merges: Labels
+    members: Labels
     evidence: Evidence | None
     drawing: bool
     islands: Islands | None
@@ -63,12 +71,12 @@ class Fragments(NamedTuple):
     `cells` and `filtered` are its samples of the labels and of the filtered values.
     """
 
-    labels: NDArray[np.int32]
+    labels: Labels
     regions: Regions
     picture: PreparedImage
     grid: Grid
-    cells: NDArray[np.int32]
-    filtered: NDArray[np.float32]
+    cells: Labels
+    filtered: Singles
 
 
 def merge_tree(
@@ -76,7 +84,7 @@ def merge_tree(
     pool: Pool,
     *,
     spatial_bandwidth: float | None = None,
-    range_bandwidth: NDArray[np.float64] | None = None,
+    range_bandwidth: Floats | None = None,
     kernel: int = FLAT,
     min_size: int | None = None,
 ) -> Hierarchy:
@@ -90,7 +98,7 @@ def merge_tree(
         return Hierarchy.from_merges(np.zeros(image.shape, np.int32), [], [], first_label=1)
     bandwidths = choose_bandwidths(image, kernel, spatial_bandwidth, range_bandwidth)
     min_size = choose_min_size(image) if min_size is None else min_size
-    found = survey(image, bandwidths, pool, kernel=kernel, min_size=min_size)
+    found = survey(image, Settings(bandwidths, kernel, min_size), pool)
     return fitted_tree(image, found, min_size)
 
 
@@ -100,45 +108,36 @@ def fitted_tree(image: PreparedImage, found: Survey, min_size: int) -> Hierarchy
     return grow_tree(found, *weights, min_size, choose_caution(image))
 
 
-def survey(
-    image: PreparedImage,
-    bandwidths: Bandwidths,
-    pool: Pool,
-    *,
-    kernel: int = FLAT,
-    min_size: int,
-) -> Survey:
+def survey(image: PreparedImage, settings: Settings, pool: Pool) -> Survey:
     """Do all the work that reads pixels."""
     grid = choose_grid(image)
-    values = filter_image(image, bandwidths, pool, kernel=kernel, stopping=STOPPING).image.values
-    labels = find_fragments(values, bandwidths, min_size, pool)
-    regions = measure_regions(labels, values, bandwidths.range)
+    values, labels = find_fragments(image, settings, pool)
+    regions = measure_regions(labels, values, settings.bandwidths.range)
     fragments = Fragments(
         labels.reshape(image.shape), regions, image, grid, grid.sample(labels), grid.sample(values)
     )
     del values
     pool.report("Merging", 0.3)
-    return survey_fragments(image, fragments, bandwidths, pool, kernel=kernel, min_size=min_size)
+    return survey_fragments(image, fragments, settings, pool)
 
 
 def find_fragments(
-    values: NDArray[np.float32], bandwidths: Bandwidths, min_size: int, pool: Pool
-) -> NDArray[np.int32]:
-    """Label the first regions of the filtered values."""
+    image: PreparedImage, settings: Settings, pool: Pool, only: tuple[slice, ...] | None = None
+) -> tuple[Singles, Labels]:
+    """Filter the image, or `only` a box of it; return the values and their first regions."""
+    bandwidths, kernel, min_size = settings
+    values = filter_image(
+        image, bandwidths, pool, kernel=kernel, stopping=_STOPPING, only=only
+    ).image.values
     # A pixel that may not stay alone is best joined now, before it costs a region's memory.
-    return label_fragments(values, bandwidths.range, 1.0 if min_size == 1 else np.inf, pool)
+    return values, label_fragments(values, bandwidths.range, 1.0 if min_size == 1 else np.inf, pool)
 
 
 def survey_fragments(
-    image: PreparedImage,
-    fragments: Fragments,
-    bandwidths: Bandwidths,
-    pool: Pool,
-    *,
-    kernel: int,
-    min_size: int,
+    image: PreparedImage, fragments: Fragments, settings: Settings, pool: Pool
 ) -> Survey:
     """Finish a survey, using up the fragments. Of the image, only its sizes are read."""
+    bandwidths, kernel, min_size = settings
     leaves, grid, cells = fragments.labels, fragments.grid, fragments.cells
     filtered = (fragments.filtered / bandwidths.range[:, None, None, None]).clip(-1e12, 1e12)
 
@@ -207,7 +206,7 @@ def grow_tree(
     return with_islands(tree, islands) if islands else tree
 
 
-def scale_at(costs: NDArray[np.float64]) -> NDArray[np.float64]:
+def scale_at(costs: Floats) -> Floats:
     """Squash costs into scales by the logistic function."""
     return 0.5 + 0.5 * np.tanh(costs / (2 * np.where(costs < 0, *_COST_PER_LOGIT)))
 
@@ -219,7 +218,7 @@ def _window_pixels(image: PreparedImage, spatial_bandwidth: float, kernel: int) 
     return math.prod(min(n, max(1.0, side / step)) for n, step in sides)
 
 
-def _is_drawing(leaves: Regions, cells: NDArray[np.int32], filtered: NDArray[Any]) -> bool:
+def _is_drawing(leaves: Regions, cells: Labels, filtered: NDArray[Any]) -> bool:
     if np.any(gaps(leaves) <= 1):
         return False
     owners = cells[cells > 0] - 1

@@ -7,10 +7,10 @@ and joins the cheaper links. The regions fall by a steady share a round, so the 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modeseek.image.regions import Labels, Regions, join, relabel
 from modeseek.runtime.jit import jit
+from modeseek.runtime.vector import Singles
 
 _SHARE_PER_ROUND = 0.6
 
@@ -71,7 +71,7 @@ def thin(regions: Regions, n_regions: int) -> Thinned:
         relabel(places, step)
 
 
-def closest_neighbors(regions: Regions) -> tuple[Labels, NDArray[np.float32]]:
+def closest_neighbors(regions: Regions) -> tuple[Labels, Singles]:
     """Give each region's cheapest neighbour and its cost; -1 and infinity if it has none."""
     partners = np.full(len(regions.sizes), -1, np.int32)
     costs = np.full(len(partners), np.inf, np.float32)
@@ -80,7 +80,7 @@ def closest_neighbors(regions: Regions) -> tuple[Labels, NDArray[np.float32]]:
 
 
 @jit
-def _compare_pairs(regions: Regions, partners: Labels, costs: NDArray[np.float32]) -> None:
+def _compare_pairs(regions: Regions, partners: Labels, costs: Singles) -> None:
     sizes, sums, pairs = regions
     for pair in range(len(pairs)):
         a, b = np.uint32(pairs[pair, 0]), np.uint32(pairs[pair, 1])
@@ -93,9 +93,7 @@ def _compare_pairs(regions: Regions, partners: Labels, costs: NDArray[np.float32
 
 
 @jit(inline=True)
-def _keep_cheaper(
-    partners: Labels, costs: NDArray[np.float32], region: Any, other: Any, cost: Any
-) -> None:
+def _keep_cheaper(partners: Labels, costs: Singles, region: Any, other: Any, cost: Any) -> None:
     # Arithmetic in place of a branch, which would be mispredicted half the time.
     partners[region] += (cost < costs[region]) * (np.int32(other) - partners[region])
     costs[region] = min(cost, costs[region])
