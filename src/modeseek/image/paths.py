@@ -17,17 +17,18 @@ from modeseek.image.strips import Slots, new_slots, sum_in_strips
 from modeseek.image.window import AGE, SUM_VALUES, VALUES, Kind, Scene, move, read
 from modeseek.runtime.jit import jit
 from modeseek.runtime.lanes import first_lane
-from modeseek.runtime.vector import LANES, Singles, aligned_zeros, bits, lane_numbers, load
+from modeseek.runtime.vector import LANES, Singles, aligned_zeros, bits, count, lane_numbers, load
 
 # Small windows are worth keeping abreast for longer, as slots cost the same whatever the size.
-_SMALL_REACH, _STEPS_IF_SMALL, _STEPS_IF_LARGE = 7.0**2, 5, 2
+_SMALL_REACH, _STEPS_IF_SMALL, _STEPS_IF_LARGE = 5.0**2, 2, 1
 
 
 class Results(NamedTuple):
-    """Arrays with a column for each pixel. A pixel whose value is NaN does not climb."""
+    """Arrays with a column for each pixel."""
 
-    values: Singles  # Each path's change is added to these,
-    units: Floats  # in these units for each band.
+    starts: Singles  # A pixel whose value is NaN here does not climb.
+    units: Floats  # What a change of 1 in each of the grid's bands comes to.
+    ends: Singles
     shifts: Singles
 
 
@@ -56,7 +57,7 @@ def compile_climb(kind: Kind) -> Callable[..., int]:
         """Climb from a range of pixels, and count the steps."""
         abreast, slots, pixels, sums = room
         n_abreast = _STEPS_IF_SMALL if scene.spatial_reach < _SMALL_REACH else _STEPS_IF_LARGE
-        pixel = following = start
+        pixel, following, every = start, start, lane_numbers() >= 0
         origin = waiting = busy = n_steps = 0
         while following < stop or waiting or busy:
             if following < stop and not waiting:
@@ -64,19 +65,15 @@ def compile_climb(kind: Kind) -> Callable[..., int]:
                 row, column = divmod(pixel, scene.width)
                 following = min(pixel + min(LANES, scene.width - column), stop)
                 origin = begin_abreast(kind, scene, abreast, row, column)
-                own = load(results.values, pixel)
-                going = (lane_numbers() < following - pixel) & (own == own)
+                for lane in range(following - pixel):
+                    sums[lane] = results.starts[0, pixel + lane]
+                going = (lane_numbers() < following - pixel) & (load(sums, 0) == load(sums, 0))
                 for _ in range(n_abreast):
-                    if not bits(going):
-                        break
-                    sum_abreast(kind, scene, abreast, going, origin, sums)
-                    ends = move(kind, scene, stopping, abreast, sums)
-                    ended, going = bits(going & ends), going & ~ends
-                    while ended:
-                        lane, ended = first_lane(ended), ended & (ended - 1)
-                        n_steps += _finish(
-                            kind, scene, results, abreast[lane:], origin + lane, pixel + lane
-                        )
+                    if bits(going):
+                        n_steps += count(going)
+                        sum_abreast(kind, scene, abreast, going, origin, sums)
+                        going = move(kind, scene, stopping, abreast, sums, going)
+                _record(kind, scene, results, abreast, origin, range(pixel, following))
                 waiting = bits(going)
             elif waiting and busy != (1 << LANES) - 1:
                 lane, waiting = first_lane(waiting), waiting & (waiting - 1)
@@ -86,13 +83,13 @@ def compile_climb(kind: Kind) -> Callable[..., int]:
                     slots.state[np.uint64(field + slot)] = read(abreast, field + lane)
             else:
                 sum_in_strips(kind, scene, slots, busy, sums)
-                ended = busy & bits(move(kind, scene, stopping, slots.state, sums))
+                ended = busy & ~bits(move(kind, scene, stopping, slots.state, sums, every))
                 busy &= ~ended
                 while ended:
                     slot, ended = first_lane(ended), ended & (ended - 1)
-                    n_steps += _finish(
-                        kind, scene, results, slots.state[slot:], slots.origins[slot], pixels[slot]
-                    )
+                    n_steps += int(slots.state[AGE + slot]) - n_abreast
+                    own = range(pixels[slot], pixels[slot] + 1)
+                    _record(kind, scene, results, slots.state[slot:], slots.origins[slot], own)
         return n_steps
 
     # Numba names its cache files and symbols after the function.
@@ -101,16 +98,16 @@ def compile_climb(kind: Kind) -> Callable[..., int]:
 
 
 @jit(inline=True)
-def _finish(
-    kind: Kind, scene: Scene, results: Results, path: Singles, origin: int, pixel: int
-) -> int:
-    """Record the end of the path in a state's first lane, and return its steps."""
-    (values, units, shifts), line = results, scene.grid.shape[2]
+def _record(
+    kind: Kind, scene: Scene, results: Results, state: Singles, origin: int, pixels: range
+) -> None:
+    """Write down where the paths in a state's first lanes are, which began at a run of pixels."""
+    (starts, units, ends, shifts), line = results, scene.grid.shape[2]
     for band in range(len(kind.bands)):
-        change = (
-            read(path, VALUES + band * LANES) - scene.grid.flat[np.uint64(origin + band * line)]
-        )
-        values[band, np.uint64(pixel)] += change * units[band]
+        for lane in range(pixels.stop - pixels.start):
+            pixel, cell = np.uint64(pixels.start + lane), np.uint64(origin + band * line + lane)
+            change = read(state, VALUES + band * LANES + lane) - scene.grid.flat[cell]
+            ends[band, pixel] = starts[band, pixel] + change * units[band]
     for axis in range(len(shifts)):
-        shifts[axis, pixel] = read(path, (3 - len(shifts) + axis) * LANES)
-    return int(read(path, AGE))
+        for pixel in pixels:
+            shifts[axis, pixel] = state[(3 - len(shifts) + axis) * LANES + pixel - pixels.start]

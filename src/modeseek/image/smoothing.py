@@ -85,13 +85,12 @@ def filter_image(
         image, _grid(image, scales, weights, pool), bandwidths.spatial, range_bandwidth, kernel
     )
 
-    # The last pixels are read as a whole vector too.
-    values = np.empty(image.values.size + LANES, np.float32)[:-LANES].reshape(image.values.shape)
+    starts, values = image.values, np.empty_like(image.values)
     if only is not None:
-        values[:] = np.nan
-    values[:, *only or ()] = image.values[:, *only or ()]
+        starts = np.full_like(starts, np.nan)
+        starts[:, *only] = image.values[:, *only]
     shifts = np.zeros((len(image.shape) if keep_shifts else 0, n_pixels), np.float32)
-    results = Results(values.reshape(n_bands, -1), 1 / scales, shifts)
+    results = Results(starts.reshape(n_bands, -1), 1 / scales, values.reshape(n_bands, -1), shifts)
     climb = compile_climb(Kind((0,) * n_bands, kernel, weights is not None, depth > 1))
     n_steps = pool.map(
         lambda *span: climb(scene, stopping, results, new_room(n_bands, depth), *span),

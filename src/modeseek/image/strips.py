@@ -119,7 +119,8 @@ def _add_strip(kind: Kind, scene: Scene, slots: Slots, slot: int) -> None:
     for lane in range(0, len(kind.bands) * LANES, LANES):
         store(center, lane, splat(read(state, VALUES + lane + slot)))
         store(pulls, lane, load(parts, (SUM_VALUES + lane + slot) * LANES))
-    dx, y = lane_numbers() + read(plan, DX + slot), splat(read(plan, ROW + slot))
+    dx = lane_numbers() + read(plan, DX + slot)
+    y = dx * 0 + read(plan, ROW + slot)  # Seeing a splat, the compiler would make one for each row.
     at, n_layers = origins[np.uint64(slot)] + int(read(plan, LEFT + slot)), 1
     mass = pull_z = pull_y = dz = splat(0)
     if kind.volume:

@@ -90,7 +90,8 @@ def add_run(
     """Add a run's pulls on each band's `center`, and return its weight and its pull downwards."""
     grid, n_bands, offsets = scene.grid, len(kind.bands), registers(kind.bands)
     line, row_stride = grid.shape[2], grid.shape[1] * grid.shape[2]
-    counts_only = kind.kernel == FLAT and not kind.weighted
+    # Only with 16 lanes is a masked addition one instruction.
+    counts_only = kind.kernel == FLAT and not kind.weighted and LANES == 16
     mass = pull_y = splat(0)
     row, at = scene.height + run.top, run.at + run.top * row_stride
     end = at + run.n_rows * row_stride
@@ -131,10 +132,12 @@ def _add(counts_only: bool, inside: Vector, total: Vector, weight: Vector, term:
 
 
 @jit(inline=True)
-def move(kind: Kind, scene: Scene, stopping: Stopping, state: Singles, sums: Singles) -> Vector:
-    """Move each path to its window's mean, and return the mask of those that end there."""
+def move(
+    kind: Kind, scene: Scene, stopping: Stopping, state: Singles, sums: Singles, going: Vector
+) -> Vector:
+    """Move each path that is going to its window's mean, and return those that still are."""
     mass = load(sums, SUM_WEIGHT)
-    share = select(mass > 1e-30, 1.0 / mass, 0.0)
+    share = select(going & (mass > 1e-30), 1.0 / mass, 0.0)
     dz = load(sums, SUM_Z) * share if kind.volume else splat(0)
     dy, dx = load(sums, SUM_Y) * share, load(sums, SUM_X) * share
     z = load(state, Z) + dz * (np.float32(1) / scene.slice_step)
@@ -151,4 +154,4 @@ def move(kind: Kind, scene: Scene, stopping: Stopping, state: Singles, sums: Sin
         stride += change * change * scene.per_range
     z, y = z * scene.slice_step, y * scene.row_step
     too_far = z * z + y * y + x * x > scene.travel_reach
-    return at_rest(stopping, stride) | too_far | (age >= stopping.max_iter)
+    return going & ~(at_rest(stopping, stride) | too_far | (age >= stopping.max_iter))
