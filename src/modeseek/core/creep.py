@@ -17,15 +17,16 @@ from modeseek.core.search.sums import MASS
 from modeseek.core.search.tree import TreeDensity, add_inner_children
 from modeseek.core.stopping import Stopping, at_rest
 from modeseek.core.tree import LEAF, WEIGHT, WIDE, Tree
-from modeseek.core.walk import TIE, Walk, find_leaves, leaf_rows, load_leaf, load_plane, new_walk
+from modeseek.core.walk import TIE, Walk, find_leaves, load_leaf, new_walk
 from modeseek.runtime.jit import jit
-from modeseek.runtime.lanes import accumulate, first_lane, registers
+from modeseek.runtime.lanes import accumulate, compress, registers
 from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import (
     LANES,
     Singles,
+    aligned_empty,
     aligned_zeros,
-    bits,
+    count,
     load,
     select,
     splat,
@@ -66,8 +67,8 @@ class _Patch(NamedTuple):
 
     anchor: Floats
     inner: Singles  # A vector for each running total.
-    rim: Singles  # Planes of offsets, then of weights, then of squared lengths.
-    leaf: Singles  # The same planes, for the leaf in hand.
+    rim: Singles  # Planes of offsets, and then one of weights.
+    leaf: Singles  # Room for one leaf.
     walk: Walk
 
 
@@ -90,8 +91,8 @@ def creep(tree: Tree, rules: Rules, walkers: Walkers, climbs: Indices, pool: Poo
         patch = _Patch(
             np.empty(n_dims),
             aligned_zeros(((n_dims + 3) * LANES,)),
-            np.empty((n_dims + 2, (len(tree.leaves) + 1) * LEAF), np.float32),
-            aligned_zeros((n_dims + 2, LEAF)),
+            aligned_empty((n_dims + 1, (len(tree.leaves) + 1) * LEAF)),
+            aligned_zeros((1, n_dims + 1, LEAF)),
             new_walk(tree),
         )
         _creep(tree, rules, patch, walkers, climbs[start:stop], cells[start:stop])
@@ -125,7 +126,7 @@ def _creep(
 @jit(inline=True)
 def _fill_patch(tree: Tree, rules: Rules, patch: _Patch) -> int:
     """Sum the samples that no step on the leash can lose; copy and count those that one can."""
-    anchor, inner, rim, leaf, walk = patch
+    anchor, inner, rim, _, walk = patch
     n_dims, near, far = len(rules.axes), (1 - _LEASH) ** 2, (1 + _LEASH) ** 2
     for index in range(n_dims + 3):
         store(inner, index * LANES, splat(0))
@@ -133,48 +134,49 @@ def _fill_patch(tree: Tree, rules: Rules, patch: _Patch) -> int:
     for k in range(n_nodes):
         add_inner_children(tree, walk, k, anchor, inner)
 
-    n_rim = np.uint64(0)
+    sums, offsets, mass = registers(rules.axes), registers(rules.axes), splat(0)
+    for axis in range(n_dims):
+        store(sums, axis * LANES, load(inner, axis * LANES))
+    n_rim, plane = 0, rim.shape[1]
     for k in range(n_leaves):
-        _center_leaf(tree, rules, walk.leaves[k], patch)
-        on_rim = 0
-        for part in range(4):
+        leaves, leaf, origin = tree.leaves, walk.leaves[k], tree.origins[walk.leaves[k]]
+        if tree.radii[leaf] > WIDE:
+            _center_leaf(tree, leaf, patch)
+            leaves, leaf, origin = patch.leaf, 0, anchor
+        first = leaf * (n_dims + 1) * LEAF
+        for at in range(first, first + LEAF, LANES):
             squares = splat(0)
             for axis in range(n_dims):
-                offsets = load(leaf, axis * LEAF + part * LANES)
-                squares += offsets * offsets
-            store(leaf, (n_dims + 1) * LEAF + part * LANES, squares)
-            weights = load(leaf, n_dims * LEAF + part * LANES)
-            on_rim |= bits((squares >= near) & (squares <= far)) << part * LANES
-            weights = select(squares < near, weights, 0)
-            accumulate(inner, n_dims + MASS, weights)
+                offset = load(leaves, at + axis * LEAF) + (origin[axis] - anchor[axis])
+                store(offsets, axis * LANES, offset)
+                squares += offset * offset
+            weights, inside = load(leaves, at + n_dims * LEAF), squares < near
+            on_rim, held = (squares <= far) & ~inside, select(inside, weights, 0)
+            mass += held
             for axis in range(n_dims):
-                accumulate(inner, axis, weights * load(leaf, axis * LEAF + part * LANES))
-        while on_rim:
-            lane = np.uint64(first_lane(on_rim))
-            on_rim &= on_rim - 1
-            for plane in range(n_dims + 2):
-                rim[plane, n_rim] = leaf[plane, lane]
-            n_rim += np.uint64(1)
-    for plane in range(n_dims + 2):
+                offset = load(offsets, axis * LANES)
+                accumulate(sums, axis, held * offset)
+                store(rim, axis * plane + n_rim, compress(offset, on_rim))
+            store(rim, n_dims * plane + n_rim, compress(weights, on_rim))
+            n_rim += count(on_rim)
+    accumulate(inner, n_dims + MASS, mass)
+    for axis in range(n_dims):
+        store(inner, axis * LANES, load(sums, axis * LANES))
+    for axis in range(n_dims + 1):
         for part in range(4):
-            store(rim, plane * rim.shape[1] + np.int64(n_rim) + part * LANES, splat(0))
-    return np.int64(n_rim)  # type: ignore[return-value]
+            store(rim, axis * plane + n_rim + part * LANES, splat(0))
+    return n_rim
 
 
 @jit(inline=True)
-def _center_leaf(tree: Tree, rules: Rules, leaf: int, patch: _Patch) -> None:
-    """Copy out a leaf's weights, and its offsets from the anchor."""
-    n_dims = len(rules.axes)
-    for plane in range(n_dims + 1):
-        shift = tree.origins[leaf, plane] - patch.anchor[plane] if plane < n_dims else 0.0
-        values = load_plane(tree, leaf, plane)
-        for part in range(4):
-            store(patch.leaf, plane * LEAF + part * LANES, values[part] + shift)
-    if tree.radii[leaf] > WIDE:
-        for i in leaf_rows(tree, leaf):
-            for axis in range(n_dims):
-                offset = tree.points[tree.order[i], axis] - patch.anchor[axis]
-                patch.leaf[axis, i - leaf * LEAF] = offset
+def _center_leaf(tree: Tree, leaf: int, patch: _Patch) -> None:
+    """Copy a leaf that is too wide for float32, with its offsets taken from the anchor."""
+    n_dims = len(patch.anchor)
+    for lane in range(LEAF):
+        sample = tree.order[min(leaf * LEAF + lane, len(tree.order) - 1)]
+        for axis in range(n_dims):
+            patch.leaf[0, axis, lane] = tree.points[sample, axis] - patch.anchor[axis]
+        patch.leaf[0, n_dims + WEIGHT, lane] = tree.leaves[leaf, n_dims + WEIGHT, lane]
 
 
 @jit(inline=True)
@@ -187,11 +189,11 @@ def _walk_on_leash(rules: Rules, patch: _Patch, n_rim: int, walkers: Walkers, cl
         stray = 0.0
         for axis in range(n_dims):
             offset = position[axis] - patch.anchor[axis]
-            store(here, axis * LANES, splat(-2 * offset))
+            store(here, axis * LANES, splat(offset))
             stray += offset * offset
         if stray > _LEASH**2:
             return
-        mass = _sum_patch(rules, patch, n_rim, here, 1 + TIE - stray, sums)
+        mass = _sum_patch(rules, patch, n_rim, here, sums)
         if not mass > 0:
             break
         length = stride = 0.0
@@ -211,19 +213,18 @@ def _walk_on_leash(rules: Rules, patch: _Patch, n_rim: int, walkers: Walkers, cl
 
 
 @jit(inline=True)
-def _sum_patch(
-    rules: Rules, patch: _Patch, n_rim: int, here: Singles, limit: float, sums: Singles
-) -> float:
+def _sum_patch(rules: Rules, patch: _Patch, n_rim: int, here: Singles, sums: Singles) -> float:
     """Sum the window's weighted offsets into `sums`, and return its mass."""
     n_dims, rim, plane = len(rules.axes), patch.rim, patch.rim.shape[1]
-    mass, bound = load(patch.inner, (n_dims + MASS) * LANES), splat(limit)
+    mass, bound = load(patch.inner, (n_dims + MASS) * LANES), splat(1 + TIE)
     for axis in range(n_dims):
         store(sums, axis * LANES, load(patch.inner, axis * LANES))
     for at in range(0, n_rim, LEAF):
-        u0, u1, u2, u3 = load_leaf(rim, (n_dims + 1) * plane + at)
+        u0 = u1 = u2 = u3 = splat(0)
         for axis in range(n_dims):
             (x0, x1, x2, x3), p = load_leaf(rim, axis * plane + at), load(here, axis * LANES)
-            u0, u1, u2, u3 = u0 + p * x0, u1 + p * x1, u2 + p * x2, u3 + p * x3
+            x0, x1, x2, x3 = x0 - p, x1 - p, x2 - p, x3 - p
+            u0, u1, u2, u3 = u0 + x0 * x0, u1 + x1 * x1, u2 + x2 * x2, u3 + x3 * x3
         g0, g1, g2, g3 = load_leaf(rim, (n_dims + WEIGHT) * plane + at)
         g0, g1 = select(u0 <= bound, g0, 0), select(u1 <= bound, g1, 0)
         g2, g3 = select(u2 <= bound, g2, 0), select(u3 <= bound, g3, 0)

@@ -102,14 +102,22 @@ _define(abs, vector_type, lambda builder, a: _call(builder, "fabs", a))
 
 def aligned_zeros(shape: tuple[int, ...]) -> Singles:
     """Return float32 zeros that start on a cache line, so that no whole vector straddles two."""
-    spare = np.zeros(math.prod(shape) + 16, np.float32)
+    return _align(np.zeros(math.prod(shape) + 16, np.float32)).reshape(shape)
+
+
+def aligned_empty(shape: tuple[int, ...]) -> Singles:
+    """Do the same, with no values set."""
+    return _align(np.empty(math.prod(shape) + 16, np.float32)).reshape(shape)
+
+
+def _align(spare: Singles) -> Singles:
     start = -spare.__array_interface__["data"][0] % 64 // 4
-    return spare[start : start + len(spare) - 16].reshape(shape)
+    return spare[start : start + len(spare) - 16]
 
 
 def aligned_copy(array: NDArray[Any]) -> Singles:
     """Return a float32 copy that starts on a cache line."""
-    copy = aligned_zeros(array.shape)
+    copy = aligned_empty(array.shape)
     copy[:] = array
     return copy
 
