@@ -34,7 +34,7 @@ def test_creeping_takes_the_references_steps_but_never_the_last(name, max_iter):
     weights = np.random.default_rng(1).uniform(1, 3, len(points))
     walkers = Walkers(points[:60].copy(), np.zeros(60, np.int64), np.ones(60, bool))
     tree, stopping = slope_of(points, weights).density.tree, Stopping(max_iter=max_iter)
-    rules = Rules((0,) * points.shape[1], stopping, 0.0, alone=True)
+    rules = Rules((0,) * points.shape[1], stopping, 0.0, cells_per_unit=0.0)
     moved = creep(tree, rules, walkers, np.arange(60), Pool())
     np.testing.assert_array_equal(moved, walkers.steps > 0)
     assert walkers.steps.max() == max_iter - 1

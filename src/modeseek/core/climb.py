@@ -110,8 +110,7 @@ class Climber:
         slope, pool, first = self.slope, self._pool, len(self.ends.leaders)
         ends = self._add(starts)
         walkers = Walkers(ends.positions, ends.steps, np.zeros(len(ends.steps), np.bool_))
-        alone = not self._cells_per_unit
-        rules = Rules((0,) * starts.shape[1], slope.stopping, slope.sphere_radius, alone)
+        rules = Rules((0,) * starts.shape[1], slope.stopping, slope.sphere_radius, self._cells_per_unit)
         may_creep = can_creep(slope.density) and not (watch or slope.stopping.is_tight)
         active, turn, memory = np.arange(first, first + len(starts)), 0, None
         while len(active):

@@ -12,6 +12,7 @@ import numpy as np
 from modeseek.core.arrays import Flags, Floats, Indices
 from modeseek.core.cells import gather
 from modeseek.core.density import Density
+from modeseek.core.keys import cell_key
 from modeseek.core.kernels import FLAT
 from modeseek.core.search.sums import MASS
 from modeseek.core.search.tree import TreeDensity, add_inner_children
@@ -35,12 +36,12 @@ from modeseek.runtime.vector import (
 )
 
 # In bandwidths: the anchors' spacing, and how far from its anchor a window may go.
-_SIDE = _LEASH = 1 / 8
+_SIDE, _LEASH = 1 / 5, 1 / 6
 # A climb whose step is this short will take enough others on its leash to repay the copying,
-SHORT_STEP = _LEASH / 4
+SHORT_STEP = 1 / 16
 # and so will this many climbs that share an anchor, however long their steps.
 _CROWD = 4
-_CLIMBS_PER_CHUNK = 1024
+_CLIMBS_PER_CHUNK = _N_VISITS = 1024
 # In more dimensions most of a window is rim, and with fewer samples a search costs little.
 _MOST_DIMS, _FEWEST_SAMPLES = 3, 4096
 
@@ -59,7 +60,7 @@ class Rules(NamedTuple):
     axes: tuple[int, ...]  # A tuple's length is known to the compiler, which unrolls by it.
     stopping: Stopping
     sphere_radius: float
-    alone: bool  # Whether a climb's rounding must owe nothing to the others.
+    cells_per_unit: float  # Of the cells in which climbs meet. With 0 none owes anything to another.
 
 
 class _Patch(NamedTuple):
@@ -70,6 +71,7 @@ class _Patch(NamedTuple):
     rim: Singles  # Planes of offsets, and then one of weights.
     leaf: Singles  # Room for one leaf.
     walk: Walk
+    visits: Indices  # The latest at each of some keys: the key, the climb, and its steps by then.
 
 
 def can_creep(density: Density) -> bool:
@@ -94,6 +96,7 @@ def creep(tree: Tree, rules: Rules, walkers: Walkers, climbs: Indices, pool: Poo
             aligned_empty((n_dims + 1, (len(tree.leaves) + 1) * LEAF)),
             aligned_zeros((1, n_dims + 1, LEAF)),
             new_walk(tree),
+            np.zeros((_N_VISITS, 3), np.int64),
         )
         _creep(tree, rules, patch, walkers, climbs[start:stop], cells[start:stop])
 
@@ -113,7 +116,7 @@ def _creep(
         while stop < len(climbs) and cells[stop] == cells[start]:
             n_slow += walkers.slow[climbs[stop]]
             stop += 1
-        is_crowded = stop - start >= _CROWD and not rules.alone
+        is_crowded = stop - start >= _CROWD and rules.cells_per_unit > 0
         if n_slow or is_crowded:
             for axis in range(len(rules.axes)):
                 patch.anchor[axis] = np.rint(walkers.positions[climbs[start], axis] / _SIDE) * _SIDE
@@ -126,7 +129,7 @@ def _creep(
 @jit(inline=True)
 def _fill_patch(tree: Tree, rules: Rules, patch: _Patch) -> int:
     """Sum the samples that no step on the leash can lose; copy and count those that one can."""
-    anchor, inner, rim, _, walk = patch
+    anchor, inner, rim, _, walk, _ = patch
     n_dims, near, far = len(rules.axes), (1 - _LEASH) ** 2, (1 + _LEASH) ** 2
     for index in range(n_dims + 3):
         store(inner, index * LANES, splat(0))
@@ -209,7 +212,26 @@ def _walk_on_leash(rules: Rules, patch: _Patch, n_rim: int, walkers: Walkers, cl
             position[axis] = (patch.anchor[axis] + target[axis]) * onto_sphere
         walkers.steps[climb] += 1
         walkers.slow[climb] = stride < SHORT_STEP**2
+        if rules.cells_per_unit and _catch_up(rules, patch.visits, walkers, climb):
+            return
     walkers.slow[climb] = False
+
+
+@jit(inline=True)
+def _catch_up(rules: Rules, visits: Indices, walkers: Walkers, climb: int) -> bool:
+    """If another climb has just been here, go straight to where that one got."""
+    positions, steps, slow = walkers
+    key = np.int64(cell_key(positions[climb], rules.cells_per_unit))
+    visit = visits[key & (_N_VISITS - 1)]
+    other = visit[1] if visit[0] == key else climb
+    arrival = steps[climb] + steps[other] - visit[2]
+    if other == climb or arrival >= rules.stopping.max_iter:
+        visit[0], visit[1], visit[2] = key, climb, steps[climb]
+        return False
+    steps[climb], slow[climb] = arrival, slow[other]
+    for axis in range(len(rules.axes)):
+        positions[climb, axis] = positions[other, axis]
+    return True
 
 
 @jit(inline=True)
