@@ -62,8 +62,11 @@ def sweep(title: str, cases: dict[str, Case], sizes: Sequence[int]) -> Table:
     rows, default = [], 0.0
     for label, case in cases.items():
         works = [case(size) for size in sizes]
-        works[0]()
-        small, usual, large = (lap.seconds for lap in race(*works, budget=0.3))
+        works[0](), works[1]()  # Some kernels are compiled only for larger inputs.
+        # Memory that the system hands over afresh can double one run's time, so take three.
+        laps = [race(*works, budget=0.1)]
+        laps += [race(*works, budget=0.1) for _ in range(2 * (laps[0][2].seconds < 5))]
+        small, usual, large = (min(lap.seconds for lap in own) for own in zip(*laps, strict=True))
         default = default or usual
         growth = _peak_memory(works[2]) / _peak_memory(works[1]) if large < 3 else None
         times = map(duration, (small, usual, large))

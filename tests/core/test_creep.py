@@ -14,7 +14,6 @@ from tests.reference import points as reference
 
 RNG = np.random.default_rng(0)
 CLOUDS = {
-    "line": RNG.uniform(0, 9, (3000, 1)),
     "plane": RNG.uniform(0, 5, (9000, 2)),
     "space": RNG.uniform(0, 3, (9000, 3)),
     "islands far apart": RNG.uniform(0, 4, (9000, 2)) + RNG.integers(0, 5, (9000, 1)) * 1e7,
@@ -68,3 +67,10 @@ def test_a_lone_climb_owes_nothing_to_its_companions_or_the_threads():
     slope = slope_of(points)
     few, many = climb_alone(slope, points[:50], Pool()), climb_alone(slope, points, Pool(2))
     np.testing.assert_array_equal(few.positions, many.positions[:50])
+
+
+def test_a_window_that_is_too_crowded_is_left_to_the_search():
+    points = np.random.default_rng(0).uniform(0, 2, (100_000, 2))
+    walkers = Walkers(points[:9].copy(), np.zeros(9, np.int64), np.ones(9, bool))
+    rules = Rules((0, 0), Stopping(), 0.0, cells_per_unit=0.0)
+    assert not creep(slope_of(points).density.tree, rules, walkers, np.arange(9), Pool()).any()

@@ -10,7 +10,7 @@ from modeseek.core.cells import Cells, gather
 from modeseek.core.climb import Slope
 from modeseek.core.density import Samples
 from modeseek.core.kernels import FLAT, GAUSSIAN
-from modeseek.core.keys import cell_keys
+from modeseek.core.keys import are_distinct, cell_keys
 from modeseek.runtime.pool import Pool
 
 # Samples share a cell of this side, in bandwidths, by dimension. A window then spans thousands of
@@ -90,5 +90,4 @@ def _gather_by_width(samples: Samples, widths: Floats, side: float, pool: Pool) 
 
 
 def _has_repeats(points: Floats) -> bool:
-    keys = np.sort(cell_keys(points[:: len(points) // 2048].copy(), 0.0))
-    return bool((keys[1:] == keys[:-1]).any())
+    return not are_distinct(cell_keys(points[:: len(points) // 2048].copy(), 0.0))

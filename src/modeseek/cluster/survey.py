@@ -73,8 +73,10 @@ class Landmarks(NamedTuple):
                 found = points.take(rows, axis=0).nearest_among(self.points, self.modes, horizon)
             else:
                 found = nearest_within(tree(), self.modes, points, horizon, pool, rows)
-            margins = np.sqrt(found.rival_distances / found.distances.clip(1e-30))
-            return found.samples, np.where(found.distances <= self.reach**2, margins, 0.0)
+            nearest, distances, margins = found
+            margins[distances > self.reach**2] = 0
+            margins /= np.maximum(distances, 1e-30, out=distances)
+            return nearest, np.sqrt(margins, out=margins)
 
         return poll
 
@@ -210,5 +212,7 @@ def _climbing_order(cells: Cells, rows: Indices) -> Indices:
 
 def _draw_turns(cells: Cells) -> Floats:
     """Order cells at random, heavy ones sooner, by their keys so that row order plays no part."""
-    chances = (((cells.keys >> np.uint64(11)) & np.uint64((1 << 52) - 1)) + 0.5) / (1 << 52)
-    return -np.log(chances) / cells.weights
+    # In place, as fresh memory costs more than the arithmetic.
+    turns = (cells.keys >> np.uint64(11) & np.uint64((1 << 52) - 1)) + 0.5
+    np.log(np.divide(1 << 52, turns, out=turns), out=turns)
+    return np.divide(turns, cells.weights, out=turns)

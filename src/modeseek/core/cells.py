@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from modeseek.core.arrays import Floats, Indices
-from modeseek.core.keys import Keys, KeyTable, cell_keys, claim_slot, prefetch_slot
+from modeseek.core.keys import Keys, KeyTable, are_distinct, cell_keys, claim_slot, prefetch_slot
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 
 _ROWS_PER_CHUNK = 1 << 18
 _MOST_CHUNKS = 16
 _LOOKAHEAD = 16
+_MOST_IN_CACHE = 1 << 15
 
 
 class Cells(NamedTuple):
@@ -52,6 +53,9 @@ def gather(points: Floats, weights: Floats, side: float, pool: Pool) -> Cells:
 
 
 def _gather_by_key(points: Floats, weights: Floats, keys: Keys, of_row: Indices) -> Cells:
+    if len(keys) > _MOST_IN_CACHE and are_distinct(keys[::64]) and are_distinct(keys):
+        of_row[:] = np.arange(len(keys))  # Sorting shows this sooner than a large table would.
+        return Cells(points, weights, keys, of_row)
     table, firsts = KeyTable(), np.empty(len(keys), np.int64)
     row = n_cells = 0
     while row < len(keys):

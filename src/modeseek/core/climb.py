@@ -45,13 +45,10 @@ class Ends(NamedTuple):
     converged: Flags
 
     @classmethod
-    def at(cls, starts: Floats, first: int) -> "Ends":
-        """Return climbs that have yet to take a step, numbered from `first`."""
-        n = len(starts)
-        numbers, steps = np.arange(first, first + n), np.zeros(n, np.int64)
-        heights, masses, spreads = np.empty((3, n))
-        places = starts.copy(), np.empty(starts.shape)
-        return cls(numbers, steps, *places, heights, masses, spreads, np.zeros(n, bool))
+    def blank(cls, n: int, n_dims: int) -> "Ends":
+        """Return room for `n` climbs that have yet to take a step."""
+        places, numbers = np.empty((2, n, n_dims)), np.empty((3, n))
+        return cls(np.arange(n), np.zeros(n, np.int64), *places, *numbers, np.zeros(n, bool))
 
     def of_leaders(self) -> Indices:
         """Return the climbs that went all the way and found something."""
@@ -94,7 +91,7 @@ class Climber:
         self.slope, self._pool = slope, pool
         self._cells_per_unit = 1 / trail_side if trail_side else 0.0
         self._trail, self._trail_length = KeyTable(), 0
-        self.ends = Ends.at(np.empty((0, slope.density.samples.points.shape[1])), 0)
+        self.ends = self._room = Ends.blank(0, slope.density.samples.points.shape[1])
 
     def climb(
         self,
@@ -110,7 +107,9 @@ class Climber:
         slope, pool, first = self.slope, self._pool, len(self.ends.leaders)
         ends = self._add(starts)
         walkers = Walkers(ends.positions, ends.steps, np.zeros(len(ends.steps), np.bool_))
-        rules = Rules((0,) * starts.shape[1], slope.stopping, slope.sphere_radius, self._cells_per_unit)
+        rules = Rules(
+            (0,) * starts.shape[1], slope.stopping, slope.sphere_radius, self._cells_per_unit
+        )
         may_creep = can_creep(slope.density) and not (watch or slope.stopping.is_tight)
         active, turn, memory = np.arange(first, first + len(starts)), 0, None
         while len(active):
@@ -130,17 +129,19 @@ class Climber:
             if guide and turn.bit_count() == 1 and len(active):
                 active = active[~guide(active, ends.positions)]
 
-        _point_at_leaders(ends.leaders, ends.steps)
+        _point_at_leaders(ends.leaders, ends.steps, first)
         return np.arange(first, first + len(starts))
 
     def _add(self, starts: Floats) -> Ends:
         if self._trail_length > _LONGEST_TRAIL:
             self._trail, self._trail_length = KeyTable(), 0
-        first = len(self.ends.leaders)
-        added = Ends.at(starts, first)
-        self.ends = (
-            Ends._make(map(np.concatenate, zip(self.ends, added, strict=True))) if first else added
-        )
+        first, stop = len(self.ends.leaders), len(self.ends.leaders) + len(starts)
+        if stop > len(self._room.leaders):
+            self._room = Ends.blank(max(stop, 2 * first), starts.shape[1])
+            for field, old in zip(self._room, self.ends, strict=True):
+                field[:first] = old
+        self.ends = Ends._make(field[:stop] for field in self._room)
+        self.ends.positions[first:] = starts
         return self.ends
 
     def _advance(self, moves: "_Moves") -> int:
@@ -222,7 +223,7 @@ def _find_leader(leaders: Indices, steps: Indices, climb: int) -> tuple[int, int
 
 
 @jit
-def _point_at_leaders(leaders: Indices, steps: Indices) -> None:
-    for climb in range(len(leaders)):
+def _point_at_leaders(leaders: Indices, steps: Indices, first: int) -> None:
+    for climb in range(first, len(leaders)):
         if leaders[climb] != climb:
             leaders[climb], steps[climb] = _find_leader(leaders, steps, climb)

@@ -12,8 +12,8 @@ import numpy as np
 from modeseek.core.arrays import Flags, Floats, Indices
 from modeseek.core.cells import gather
 from modeseek.core.density import Density
-from modeseek.core.keys import cell_key
 from modeseek.core.kernels import FLAT
+from modeseek.core.keys import cell_key
 from modeseek.core.search.sums import MASS
 from modeseek.core.search.tree import TreeDensity, add_inner_children
 from modeseek.core.stopping import Stopping, at_rest
@@ -42,8 +42,10 @@ SHORT_STEP = 1 / 16
 # and so will this many climbs that share an anchor, however long their steps.
 _CROWD = 4
 _CLIMBS_PER_CHUNK = _N_VISITS = 1024
-# In more dimensions most of a window is rim, and with fewer samples a search costs little.
-_MOST_DIMS, _FEWEST_SAMPLES = 3, 4096
+# A search costs little on a line or among few samples. In many dimensions most of a window is rim.
+_DIMS, _FEWEST_SAMPLES = (2, 3), 4096
+# Among leaves of a smaller radius than this, a search reads fewer samples than a patch would hold.
+_FINEST_LEAVES = 0.6 * _LEASH
 
 
 class Walkers(NamedTuple):
@@ -60,7 +62,9 @@ class Rules(NamedTuple):
     axes: tuple[int, ...]  # A tuple's length is known to the compiler, which unrolls by it.
     stopping: Stopping
     sphere_radius: float
-    cells_per_unit: float  # Of the cells in which climbs meet. With 0 none owes anything to another.
+    cells_per_unit: (
+        float  # Of the cells in which climbs meet. With 0 none owes anything to another.
+    )
 
 
 class _Patch(NamedTuple):
@@ -78,7 +82,7 @@ def can_creep(density: Density) -> bool:
     """Tell whether a density's windows may be summed this way, and would gain by it."""
     points, _, bandwidths = density.samples
     is_plain = isinstance(density, TreeDensity) and density.kernel == FLAT and bandwidths is None
-    is_crowded = points.shape[1] <= _MOST_DIMS and len(points) >= _FEWEST_SAMPLES
+    is_crowded = points.shape[1] in _DIMS and len(points) >= _FEWEST_SAMPLES
     return is_plain and is_crowded and not (density.exact or density.too_uneven_for_float32)
 
 
@@ -121,19 +125,27 @@ def _creep(
             for axis in range(len(rules.axes)):
                 patch.anchor[axis] = np.rint(walkers.positions[climbs[start], axis] / _SIDE) * _SIDE
             n_rim = _fill_patch(tree, rules, patch)
-            for row in range(start, stop):
+            for row in range(start, stop if n_rim >= 0 else start):
                 if is_crowded or walkers.slow[climbs[row]]:
                     _walk_on_leash(rules, patch, n_rim, walkers, climbs[row])
 
 
 @jit(inline=True)
 def _fill_patch(tree: Tree, rules: Rules, patch: _Patch) -> int:
-    """Sum the samples that no step on the leash can lose; copy and count those that one can."""
+    """Sum the samples that no step on the leash can lose; copy and count those that one can.
+
+    Returns -1 if that would not pay.
+    """
     anchor, inner, rim, _, walk, _ = patch
     n_dims, near, far = len(rules.axes), (1 - _LEASH) ** 2, (1 + _LEASH) ** 2
     for index in range(n_dims + 3):
         store(inner, index * LANES, splat(0))
     n_leaves, n_nodes = find_leaves(tree, anchor, far, near, walk)
+    coarseness = 0.0
+    for k in range(n_leaves):
+        coarseness += min(tree.radii[walk.leaves[k]], 2 * _FINEST_LEAVES) - _FINEST_LEAVES
+    if coarseness < 0:
+        return -1
     for k in range(n_nodes):
         add_inner_children(tree, walk, k, anchor, inner)
 

@@ -45,6 +45,12 @@ def _fill_keys(points: Floats, cells_per_unit: float, keys: Keys) -> None:
         keys[row] = cell_key(points[row], cells_per_unit)
 
 
+def are_distinct(keys: Keys) -> bool:
+    """Tell whether no key is repeated."""
+    ordered = np.sort(keys)
+    return not (ordered[1:] == ordered[:-1]).any()
+
+
 class KeyTable:
     """A hash table from keys to numbers, for kernels to fill through `claim_slot`."""
 

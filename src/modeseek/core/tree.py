@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats, Indices
+from modeseek.runtime.gather import prefetch
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import LANES, aligned_zeros
@@ -79,7 +80,9 @@ def build_tree(
         tree.leaves[-1, n_dims + SHARPNESS] = 1  # Spare lanes are divided by it too.
 
     def build_subtree(start: int, stop: int) -> None:
-        _sort_into_boxes(points, tree.order[start:stop], keys[start:stop], LEAF)
+        rows, order = tree.order[start:stop], np.arange(stop - start)
+        _sort_into_boxes(points.take(rows, axis=0), order, keys[start:stop], LEAF)  # In cache.
+        rows[:] = rows[order]
         _fill_leaves(tree, summary, start // LEAF, -(-stop // LEAF))
 
     def halve(start: int, stop: int) -> None:
@@ -117,6 +120,8 @@ def _sort_into_boxes(points: Floats, order: Indices, keys: Floats, box_size: int
             if stop - start > span // 2:
                 axis = _widest_axis(points, order[start:stop])
                 for i in range(start, stop):
+                    if box_size > LEAF:  # Above the subtrees, rows lie all over the memory.
+                        prefetch(points, order[min(i + 64, stop - 1)] * points.shape[1] + axis)
                     keys[i] = points[order[i], axis]
                 _select(keys[start:stop], order[start:stop], span // 2)
         span //= 2

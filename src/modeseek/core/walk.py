@@ -26,6 +26,7 @@ class Walk(NamedTuple):
     nodes: Indices  # Nodes that have children wholly within reach,
     inner_weights: NDArray[np.float32]  # and the weights of those children, zero for the others.
     lanes: NDArray[np.float32]
+    here: NDArray[np.float32]  # The point's offset from the leaf that was measured last.
 
 
 def new_walk(tree: Tree) -> Walk:
@@ -38,6 +39,7 @@ def new_walk(tree: Tree) -> Walk:
         np.empty(n_nodes, np.int64),
         np.empty(n_nodes * LANES, np.float32),
         np.zeros(LEAF, np.float32),
+        np.empty(tree.points.shape[1], np.float32),
     )
 
 
@@ -126,11 +128,13 @@ def leaf_distances(
         for i in leaf_rows(tree, leaf):
             walk.lanes[i - leaf * LEAF] = squared_distance(tree.points[tree.order[i]], point)
         return load_leaf(walk.lanes, 0)
-    origin = tree.origins[leaf]
-    u0 = u1 = u2 = u3 = splat(0)
+    origin, u0 = tree.origins[leaf], splat(0)
+    u1 = u2 = u3 = u0
+    for axis in range(len(point)):
+        walk.here[axis] = point[axis] - origin[axis]
     for axis in range(len(point)):
         x0, x1, x2, x3 = load_plane(tree, leaf, axis)
-        here = splat(point[axis] - origin[axis])
+        here = splat(walk.here[axis])
         x0, x1, x2, x3 = x0 - here, x1 - here, x2 - here, x3 - here
         u0, u1, u2, u3 = u0 + x0 * x0, u1 + x1 * x1, u2 + x2 * x2, u3 + x3 * x3
     return u0, u1, u2, u3

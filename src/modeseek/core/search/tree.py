@@ -142,11 +142,10 @@ def _add_leaf(tree: Tree, leaf: int, position: Floats, job: _Job, walk: Walk) ->
     accumulate(job.lane_totals, n_dims + MASS, mass)
     accumulate(job.lane_totals, n_dims + MOMENT, moment)
 
-    origin = tree.origins[leaf]
     for axis in range(n_dims):
         x0, x1, x2, x3 = load_plane(tree, leaf, axis)
-        here = splat(origin[axis] - position[axis])
-        accumulate(job.lane_totals, axis, mass * here + g0 * x0 + g1 * x1 + g2 * x2 + g3 * x3)
+        pull = load(job.lane_totals, axis * LANES) - mass * walk.here[axis]
+        store(job.lane_totals, axis * LANES, pull + g0 * x0 + g1 * x1 + g2 * x2 + g3 * x3)
     return True
 
 
