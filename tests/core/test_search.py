@@ -108,7 +108,7 @@ def test_blocks_need_only_the_array_api(kernel):
     on_device = DevicePoints(array_api_strict.asarray(points), "euclidean", np.arange(2500))
     sums = [
         Blocks(samples, np.ones(2500), double=False, pool=Pool()).sum(
-            kernels.KERNELS[kernel], xp.asarray(points[:9]), xp.zeros(9), 40.0
+            kernels.KERNELS[kernel], xp.asarray(points[:9]), xp.zeros(9), 40.0, Pool()
         )
         for xp, samples in ((np, points), (array_api_strict, on_device))
     ]

@@ -59,7 +59,7 @@ def record(shifts: Shifts, row: int, height: float, mass: float, moment: float) 
 
 
 class Density(abc.ABC):
-    """The part that all searches share. Each supplies `_sum`."""
+    """The part that all searches share. Each supplies `_sum_all`."""
 
     def __init__(self, samples: Samples, kernel: int, exact: bool, pool: Pool) -> None:
         self.samples, self.kernel, self.exact = samples, kernel, exact
@@ -125,6 +125,14 @@ class Density(abc.ABC):
     def _prepare(self, pool: Pool) -> None:
         self.tree = self._build_tree(pool)
 
+    @abc.abstractmethod
+    def _sum_all(self, positions: Floats, floors: Floats, precise: bool, pool: Pool) -> Shifts:
+        """Sum each window, weighing samples by their pulls and taking a floor off each distance."""
+
+
+class WindowByWindow(Density):
+    """A search that sums each window by itself, so that threads can share out the positions."""
+
     def _sum_all(self, positions: Floats, floors: Floats, precise: bool, pool: Pool) -> Shifts:
         n = len(positions)
         shifts = Shifts(np.empty_like(positions), np.empty(n), np.empty(n), np.empty(n))
@@ -140,7 +148,6 @@ class Density(abc.ABC):
         return shifts
 
     def _chunk_size(self, n_positions: int, n_threads: int) -> int:
-        """Share the positions out. Each is summed by itself, so this changes no result."""
         n_values = math.prod(self.samples.points.shape)
         # Enough work to be worth handing to a thread, yet soon over if every sample is read.
         fewest, most = min((1 << 23) // n_values + 4, 512), (1 << 30) // n_values + 4
@@ -150,7 +157,7 @@ class Density(abc.ABC):
 
     @abc.abstractmethod
     def _sum(self, positions: Floats, floors: Floats, precise: bool, shifts: Shifts) -> None:
-        """Fill `shifts`, weighing samples by their pulls and taking a floor off each distance."""
+        """Fill `shifts` for one chunk of the positions."""
 
 
 def _measure_bandwidths(samples: Samples) -> tuple[Floats | None, Floats | None, Floats | float]:

@@ -8,34 +8,27 @@ from collections.abc import Iterator
 
 from threadpoolctl import ThreadpoolController
 
-_controller = functools.cache(ThreadpoolController)
-
-
-class _SharedLimit:
-    """The limit is the whole process's, so the first caller sets it and the last lifts it."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.lock, self.n_holders = threading.Lock(), 0
-
-    @contextlib.contextmanager
-    def hold(self) -> Iterator[None]:
-        with self.lock:
-            if self.n_holders == 0:
-                self.limit = _controller().limit(limits=1, user_api="blas")
-            self.n_holders += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.n_holders -= 1
-                if self.n_holders == 0:
-                    self.limit.restore_original_limits()
-
-
-_shared = _SharedLimit()
-serial_blas = _shared.hold
+_lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_shared.reset)
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+@functools.cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """Limit BLAS for a while. Call it both around a pool's work and within each task.
+
+    Some libraries keep a limit for each thread, and others one for the process. That one may be in
+    force already, and must then be left for its owner to lift.
+    """
+    with contextlib.ExitStack() as limits:
+        with _lock:
+            if any(library.num_threads != 1 for library in _libraries().lib_controllers):
+                limits.enter_context(_libraries().limit(limits=1))
+        yield

@@ -25,6 +25,7 @@ _Reader: TypeAlias = Callable[[Indices | slice], Array]
 # A core's cache favours small blocks, and a device's cost of each call large ones.
 _SAMPLES_PER_BLOCK, _SAMPLES_PER_DEVICE_BLOCK = 1024, 4096
 _MOST_PIVOTS = 256
+_MOST_SHARES, _FEWEST_BLOCKS_PER_SHARE = 32, 8
 # Products lose the square of a block's radius in precision, so wider ones stay in float64.
 _SINGLE_PRECISION_RADIUS = 6.0
 # Past this even float64 cannot tell a rim from a centre, and the block is cut in two.
@@ -85,29 +86,42 @@ class Blocks:
         parts = (columns, second_last[:, None], last[:, None])
         return self._xp.concat([self._xp.astype(part, dtype, copy=False) for part in parts], axis=1)
 
-    def sum(self, kernel: int, positions: Array, floors: Array, reach: float) -> Sums:
+    def sum(self, kernel: int, positions: Array, floors: Array, reach: float, pool: Pool) -> Sums:
         """Sum the windows at float64 positions, taking a floor off each squared distance."""
         xp = self._xp
         limits = self._radii + xp.sqrt(reach + floors + TIE)[:, None]
         reached = least_squared_distances(positions, self._origins) <= limits * limits
-        sums = Sums(xp.zeros_like(positions), xp.zeros_like(floors), xp.zeros_like(floors))
-        for index in np.flatnonzero(to_host(xp.any(reached, axis=0))).tolist():
-            block, rows = self._blocks[index], reached[:, index]
-            offsets = positions[rows] - block.origin
-            squares, ones = xp.vecdot(offsets, offsets), xp.ones_like(floors[rows])
-            dtype = block.terms.dtype
-            # Taking off the rounding error keeps samples that are exactly on the rim inside.
-            slack = 4 * float(xp.finfo(dtype).eps) * (squares + block.radius**2) + TIE
-            lowered = squares - (slack if kernel == FLAT else floors[rows])
-            u = self._join(-2 * offsets, lowered, ones, dtype) @ block.terms.T
-            if kernel == GAUSSIAN:  # Denormal numbers are slow.
-                u = xp.clip(u, -50.0, 100.0 if dtype == xp.float32 else 1400.0)
-            totals = xp.astype((window(kernel, u) * block.weights) @ block.terms, xp.float64)
-            firsts, masses, seconds = totals[:, :-2], totals[:, -2], totals[:, -1]
-            sums.offsets[rows] += firsts - masses[:, None] * offsets
-            sums.masses[rows] += masses
-            sums.moments[rows] += seconds - 2 * xp.vecdot(firsts, offsets) + masses * squares
-        return sums
+        needed = np.flatnonzero(to_host(xp.any(reached, axis=0))).tolist()
+
+        def sum_blocks(start: int, stop: int) -> Sums:
+            sums = Sums(xp.zeros_like(positions), xp.zeros_like(floors), xp.zeros_like(floors))
+            with serial_blas():
+                for index in needed[start:stop]:
+                    rows = reached[:, index]
+                    part = self._sum_block(
+                        self._blocks[index], kernel, positions[rows], floors[rows]
+                    )
+                    for total, values in zip(sums, part, strict=True):
+                        total[rows] += values
+            return sums
+
+        # Threads share out the blocks, so that even a few positions keep them all busy.
+        per_share = max(-(-len(needed) // _MOST_SHARES), _FEWEST_BLOCKS_PER_SHARE)
+        shares = pool.map(sum_blocks, max(len(needed), 1), per_share)
+        return Sums._make(sum(parts[1:], parts[0]) for parts in zip(*shares, strict=True))
+
+    def _sum_block(self, block: _Block, kernel: int, positions: Array, floors: Array) -> Sums:
+        xp, offsets, dtype = self._xp, positions - block.origin, block.terms.dtype
+        squares = xp.vecdot(offsets, offsets)
+        if kernel == FLAT:  # Taking off the rounding error keeps samples on the rim inside.
+            floors = 4 * float(xp.finfo(dtype).eps) * (squares + block.radius**2) + TIE
+        u = self._join(-2 * offsets, squares - floors, xp.ones_like(squares), dtype) @ block.terms.T
+        if kernel == GAUSSIAN:  # Denormal numbers are slow.
+            u = xp.clip(u, -50.0, 100.0 if dtype == xp.float32 else 1400.0)
+        totals = xp.astype((window(kernel, u) * block.weights) @ block.terms, xp.float64)
+        firsts, masses, seconds = totals[:, :-2], totals[:, -2], totals[:, -1]
+        moments = seconds - 2 * xp.vecdot(firsts, offsets) + masses * squares
+        return Sums(firsts - masses[:, None] * offsets, masses, moments)
 
 
 def _group_around_pivots(
@@ -136,12 +150,7 @@ def _group_around_pivots(
 class BlockedDensity(Density):
     """`Blocks` of NumPy arrays, shared among our threads."""
 
-    _most_positions = 384
-
-    def _chunk_size(self, n_positions: int, n_threads: int) -> int:
-        # A product's rounding depends on its shape, so the number of threads must play no part.
-        n_chunks = 2 * -(-n_positions // (2 * self._most_positions))
-        return max(-(-n_positions // max(n_chunks, 1)), 32)
+    _most_positions = 512
 
     @property
     def _needs_double(self) -> bool:
@@ -152,18 +161,23 @@ class BlockedDensity(Density):
         with serial_blas():
             self._blocks = Blocks(points, self.pulls, double=self._needs_double, pool=pool)
 
-    def _sum_blocks(self, positions: Floats, floors: Floats) -> Sums:
+    def _sum_blocks(self, positions: Floats, floors: Floats, pool: Pool) -> Sums:
         with serial_blas():
-            return self._blocks.sum(self.kernel, positions, floors, self.reach)
+            return self._blocks.sum(self.kernel, positions, floors, self.reach, pool)
 
-    def _sum(self, positions: Floats, floors: Floats, precise: bool, shifts: Shifts) -> None:
-        offsets, masses, moments = self._sum_blocks(positions, floors)
+    def _sum_all(self, positions: Floats, floors: Floats, precise: bool, pool: Pool) -> Shifts:
+        def sum_chunk(start: int, stop: int) -> Sums:
+            return self._sum_blocks(positions[start:stop], floors[start:stop], pool)
+
+        chunks = Pool().map(sum_chunk, len(positions), self._most_positions)
+        offsets, masses, moments = map(np.concatenate, zip(*chunks, strict=True))
         held = masses > 0
         divisors = np.where(held, masses, 1)
         heights = masses if self.kernel == GAUSSIAN else masses - moments
-        shifts.means[:] = positions + offsets / divisors[:, None]
-        shifts.log_heights[:] = np.where(held, np.log(heights.clip(1e-300)), -np.inf)
-        shifts.masses[:], shifts.spreads[:] = masses, moments / divisors
+        log_heights = np.where(held, np.log(heights.clip(1e-300)), -np.inf)
+        return Shifts(
+            positions + offsets / divisors[:, None], log_heights, masses, moments / divisors
+        )
 
 
 class DeviceDensity(BlockedDensity):
@@ -178,10 +192,7 @@ class DeviceDensity(BlockedDensity):
     def _nearest(self, positions: Floats, pool: Pool) -> Indices:
         return self._points.nearest_to(positions)
 
-    def _sum_all(self, positions: Floats, floors: Floats, precise: bool, pool: Pool) -> Shifts:
-        return super()._sum_all(positions, floors, precise, Pool())
-
-    def _sum_blocks(self, positions: Floats, floors: Floats) -> Sums:
+    def _sum_blocks(self, positions: Floats, floors: Floats, pool: Pool) -> Sums:
         put = self._points.put
-        sums = self._blocks.sum(self.kernel, put(positions), put(floors), self.reach)
+        sums = self._blocks.sum(self.kernel, put(positions), put(floors), self.reach, Pool())
         return Sums(*map(to_host, sums))

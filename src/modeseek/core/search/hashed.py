@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modeseek.core.arrays import Floats, Indices
-from modeseek.core.density import Density, Shifts
+from modeseek.core.density import Shifts, WindowByWindow
 from modeseek.core.kernels import window
 from modeseek.core.search.sums import add_sample, finish
 from modeseek.runtime.jit import jit
@@ -62,7 +62,7 @@ def _fill_keys(points: Floats, axes: Indices, thresholds: Floats, keys: Indices)
                 ) << test
 
 
-class HashedDensity(Density):
+class HashedDensity(WindowByWindow):
     """Opt-in, because a window that misses samples no longer climbs for certain."""
 
     def _prepare(self, pool: Pool) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from modeseek.core.arrays import Floats
-from modeseek.core.density import Density, Shifts, record
+from modeseek.core.density import Shifts, WindowByWindow, record
 from modeseek.core.kernels import profile
 from modeseek.core.search.sums import weigh
 from modeseek.core.tree import Tree
@@ -12,7 +12,7 @@ from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 
 
-class ShapedDensity(Density):
+class ShapedDensity(WindowByWindow):
     """Finds samples by the ball around each kernel, then solves for the mean."""
 
     def _prepare(self, pool: Pool) -> None:

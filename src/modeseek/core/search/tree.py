@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modeseek.core.arrays import Floats
-from modeseek.core.density import Density, Shifts
+from modeseek.core.density import Shifts, WindowByWindow
 from modeseek.core.kernels import FLAT, GAUSSIAN, profile, window
 from modeseek.core.search.sums import HEIGHT, MASS, MOMENT, add_sample, finish
 from modeseek.core.tree import SHARPNESS, VARIANCE, WEIGHT, WIDE, Tree
@@ -42,7 +42,7 @@ class _Job(NamedTuple):
     lane_totals: Singles  # The same totals, with a vector for each.
 
 
-class TreeDensity(Density):
+class TreeDensity(WindowByWindow):
     """The search for up to a few dozen dimensions, and for samples with a width each."""
 
     def _sum(self, positions: Floats, floors: Floats, precise: bool, shifts: Shifts) -> None:
