@@ -5,18 +5,16 @@ import numpy as np
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.tree import LEAF, Tree, build_tree
 from modeseek.core.walk import (
-    ROUNDING,
     TIE,
     Walk,
     find_leaves,
-    leaf_distances,
+    near_lanes,
     new_walk,
     squared_distance,
 )
 from modeseek.runtime.jit import jit
 from modeseek.runtime.lanes import first_lane
 from modeseek.runtime.pool import Pool
-from modeseek.runtime.vector import LANES, bits
 
 # End points closer than this many bandwidths count as one mode.
 MERGE_RADIUS = 0.5
@@ -50,14 +48,11 @@ def _absorb(
         survivors[claimant] = claimant
         point, reach = points[claimant], reaches[claimant]
         for found in range(find_leaves(tree, point, reach, 0.0, walk)[0]):
-            leaf, bound = walk.leaves[found], reach + ROUNDING
-            distances = leaf_distances(tree, leaf, point, walk)
-            close = 0
-            for part in range(4):
-                close |= bits(distances[part] <= bound) << part * LANES
+            leaf = walk.leaves[found]
+            close = near_lanes(tree, leaf, point, reach, walk)
             while close:
-                i = leaf * LEAF + first_lane(close)
+                other = order[leaf * LEAF + first_lane(close)]
                 close &= close - 1
-                unclaimed = i < len(order) and survivors[order[i]] < 0
-                if unclaimed and squared_distance(points[order[i]], point) <= reach * (1 + TIE):
-                    survivors[order[i]] = claimant
+                unclaimed = survivors[other] < 0
+                if unclaimed and squared_distance(points[other], point) <= reach * (1 + TIE):
+                    survivors[other] = claimant

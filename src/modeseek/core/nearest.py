@@ -7,11 +7,20 @@ from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.tree import LEAF, Tree
-from modeseek.core.walk import Walk, find_leaves, leaf_distances, load_leaf, new_walk
+from modeseek.core.walk import (
+    Walk,
+    find_leaves,
+    leaf_distances,
+    leaf_rows,
+    load_leaf,
+    new_walk,
+    squared_distance,
+)
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import (
     LANES,
+    Vector,
     aligned_zeros,
     lane_numbers,
     least,
@@ -23,6 +32,8 @@ from modeseek.runtime.vector import (
 
 _POINTS_PER_CHUNK = 8192
 _FARTHEST = 1e37
+# Ranking needs less precision than a rim does, so float32 serves in leaves up to this radius.
+_WIDE = 256.0
 
 
 class Nearest(NamedTuple):
@@ -91,10 +102,8 @@ def _search(
             if walk.gaps[k] > bound:
                 continue
             leaf = walk.leaves[k]
-            distances, own_labels = (
-                leaf_distances(tree, leaf, point, walk),
-                load_leaf(labels, leaf * LEAF),
-            )
+            distances = _leaf_distances(tree, leaf, point, walk)
+            own_labels = load_leaf(labels, leaf * LEAF)
             for part in range(4):
                 label = own_labels[part]
                 u = select(label >= 0, distances[part], reach)
@@ -115,3 +124,14 @@ def _search(
         found.samples[row] = tree.order[int(vector) * LANES + int(lane)] if vector >= 0 else -1
         found.distances[row] = distance
         found.rival_distances[row] = least(select(best_label == label, rival, best))
+
+
+@jit(inline=True)
+def _leaf_distances(
+    tree: Tree, leaf: int, point: Floats, walk: Walk
+) -> tuple[Vector, Vector, Vector, Vector]:
+    if tree.radii[leaf] <= _WIDE:
+        return leaf_distances(tree, leaf, point, walk)
+    for i in leaf_rows(tree, leaf):
+        walk.lanes[i - leaf * LEAF] = squared_distance(tree.points[tree.order[i]], point)
+    return load_leaf(walk.lanes, 0)

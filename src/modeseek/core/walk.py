@@ -123,11 +123,10 @@ def squared_distance(a: Floats, b: Floats) -> float:
 def leaf_distances(
     tree: Tree, leaf: int, point: Floats, walk: Walk
 ) -> tuple[Vector, Vector, Vector, Vector]:
-    """Return the squared distances to a leaf's samples. Lanes past its last are meaningless."""
-    if tree.radii[leaf] > WIDE:
-        for i in leaf_rows(tree, leaf):
-            walk.lanes[i - leaf * LEAF] = squared_distance(tree.points[tree.order[i]], point)
-        return load_leaf(walk.lanes, 0)
+    """Return the squared distances to a leaf's samples, in float32.
+
+    They are rough if the leaf is wide, and meaningless in any lanes past its last sample.
+    """
     origin, u0 = tree.origins[leaf], splat(0)
     u1 = u2 = u3 = u0
     for axis in range(len(point)):
@@ -138,3 +137,14 @@ def leaf_distances(
         x0, x1, x2, x3 = x0 - here, x1 - here, x2 - here, x3 - here
         u0, u1, u2, u3 = u0 + x0 * x0, u1 + x1 * x1, u2 + x2 * x2, u3 + x3 * x3
     return u0, u1, u2, u3
+
+
+@jit(inline=True)
+def near_lanes(tree: Tree, leaf: int, point: Floats, reach: float, walk: Walk) -> int:
+    """Return a bit for each of a leaf's samples that may be within squared distance `reach`."""
+    bound = splat((1.001 * np.sqrt(reach) + 1e-6 * tree.radii[leaf]) ** 2)
+    distances, near = leaf_distances(tree, leaf, point, walk), 0
+    for part in range(4):
+        near |= bits(distances[part] <= bound) << part * LANES
+    n_samples = len(tree.order) - leaf * LEAF
+    return near if n_samples >= LEAF else near & (1 << n_samples) - 1

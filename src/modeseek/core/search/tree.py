@@ -13,18 +13,18 @@ from modeseek.core.arrays import Floats
 from modeseek.core.density import Shifts, WindowByWindow
 from modeseek.core.kernels import FLAT, GAUSSIAN, profile, window
 from modeseek.core.search.sums import HEIGHT, MASS, MOMENT, add_sample, finish
-from modeseek.core.tree import SHARPNESS, VARIANCE, WEIGHT, WIDE, Tree
+from modeseek.core.tree import LEAF, SHARPNESS, VARIANCE, WEIGHT, WIDE, Tree
 from modeseek.core.walk import (
     ROUNDING,
     Walk,
     find_leaves,
     leaf_distances,
-    leaf_rows,
     load_plane,
+    near_lanes,
     new_walk,
 )
 from modeseek.runtime.jit import jit
-from modeseek.runtime.lanes import accumulate
+from modeseek.runtime.lanes import accumulate, first_lane
 from modeseek.runtime.vector import LANES, Singles, Vector, bits, load, minimum, splat, store, total
 
 # A Gaussian takes the leaves this near first, to learn how little the rest may weigh.
@@ -80,8 +80,11 @@ def _sum_window(tree: Tree, job: _Job, walk: Walk, position: Floats, floor: floa
                 or tree.radii[leaf] > WIDE
                 or not _add_leaf(tree, leaf, position, job, walk)
             ):
-                for i in leaf_rows(tree, leaf):
-                    sample = tree.order[i]
+                limit = np.inf if len(tree.sharpness) else job.reach + floor
+                near = near_lanes(tree, leaf, position, limit, walk)
+                while near:
+                    sample = tree.order[leaf * LEAF + first_lane(near)]
+                    near &= near - 1
                     sharpness = tree.sharpness[sample] if len(tree.sharpness) else 1.0
                     pull, point = tree.weights[sample], tree.points[sample]
                     add_sample(job.totals, position, floor, job.kernel, point, pull, sharpness)
