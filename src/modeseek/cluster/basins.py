@@ -63,7 +63,7 @@ def find_basins(
     cells, slope = begun.cells, begun.rough_slope
     if sorter and not settings.exact:  # A long step may change a climb's mode, rarely its cluster.
         slope = replace(slope, plain_steps=0)
-    climber = Climber(slope, _trail_side(settings, begun), pool)
+    climber = Climber(slope, _trail_side(settings, begun, grouped=sorter is not None), pool)
     survey = Survey(climber, cells.weights.sum(), sorter, pool)
 
     if settings.exact:
@@ -94,14 +94,16 @@ def find_basins(
     )
 
 
-def _trail_side(settings: Settings, begun: Start) -> float:
+def _trail_side(settings: Settings, begun: Start, *, grouped: bool) -> float:
     """Return the side of the cells, in bandwidths, within which climbs are taken to end alike."""
     if settings.exact:
         return COINCIDENT
     if settings.kernel == FLAT:
         # On a gentle slope it rests by chance, so err no more than gathering the samples has.
         return 1 / 256 if begun.side else 1 / 4096
-    return 1 / 32 if settings.kernel == GAUSSIAN else 1 / 64
+    if settings.kernel == GAUSSIAN:  # Where modes are grouped, ending in one cluster is enough.
+        return 1 / 4 if grouped else 1 / 32
+    return 1 / 64
 
 
 def start_anywhere(samples: Samples, settings: Settings, pool: Pool) -> Start:
