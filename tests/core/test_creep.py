@@ -33,7 +33,7 @@ def test_creeping_takes_the_references_steps_but_never_the_last(name, max_iter):
     weights = np.random.default_rng(1).uniform(1, 3, len(points))
     walkers = Walkers(points[:60].copy(), np.zeros(60, np.int64), np.ones(60, bool))
     tree, stopping = slope_of(points, weights).density.tree, Stopping(max_iter=max_iter)
-    rules = Rules((0,) * points.shape[1], stopping, 0.0, cells_per_unit=0.0)
+    rules = Rules(stopping, 0.0, cells_per_unit=0.0)
     moved = creep(tree, rules, walkers, np.arange(60), Pool())
     np.testing.assert_array_equal(moved, walkers.steps > 0)
     assert walkers.steps.max() == max_iter - 1
@@ -72,5 +72,5 @@ def test_a_lone_climb_owes_nothing_to_its_companions_or_the_threads():
 def test_a_window_that_is_too_crowded_is_left_to_the_search():
     points = np.random.default_rng(0).uniform(0, 2, (100_000, 2))
     walkers = Walkers(points[:9].copy(), np.zeros(9, np.int64), np.ones(9, bool))
-    rules = Rules((0, 0), Stopping(), 0.0, cells_per_unit=0.0)
+    rules = Rules(Stopping(), 0.0, cells_per_unit=0.0)
     assert not creep(slope_of(points).density.tree, rules, walkers, np.arange(9), Pool()).any()

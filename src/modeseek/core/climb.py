@@ -1,7 +1,8 @@
 """Climbing a density from many starts at once.
 
 All climbs take a step together. One that enters a small cell that another has passed through would
-only retrace it, so it stops there and shares the other's end.
+only retrace it, so it stops there and shares the other's end. A flat window whose steps are short
+takes several in each turn.
 """
 
 import math
@@ -47,8 +48,10 @@ class Ends(NamedTuple):
     @classmethod
     def blank(cls, n: int, n_dims: int) -> "Ends":
         """Return room for `n` climbs that have yet to take a step."""
-        places, numbers = np.empty((2, n, n_dims)), np.empty((3, n))
-        return cls(np.arange(n), np.zeros(n, np.int64), *places, *numbers, np.zeros(n, bool))
+        numbers, steps = np.arange(n), np.zeros(n, np.int64)
+        positions, windows = np.empty((2, n, n_dims))
+        heights, masses, spreads = np.empty((3, n))
+        return cls(numbers, steps, positions, windows, heights, masses, spreads, np.zeros(n, bool))
 
     def of_leaders(self) -> Indices:
         """Return the climbs that went all the way and found something."""
@@ -107,9 +110,7 @@ class Climber:
         slope, pool, first = self.slope, self._pool, len(self.ends.leaders)
         ends = self._add(starts)
         walkers = Walkers(ends.positions, ends.steps, np.zeros(len(ends.steps), np.bool_))
-        rules = Rules(
-            (0,) * starts.shape[1], slope.stopping, slope.sphere_radius, self._cells_per_unit
-        )
+        rules = Rules(slope.stopping, slope.sphere_radius, self._cells_per_unit)
         may_creep = can_creep(slope.density) and not (watch or slope.stopping.is_tight)
         active, turn, memory = np.arange(first, first + len(starts)), 0, None
         while len(active):
