@@ -18,6 +18,7 @@ from modeseek.distributed.patches import Patch, Rim, cut_patch
 from modeseek.distributed.tiles import Tile, TiledImage
 from modeseek.image.bandwidths import Bandwidths
 from modeseek.image.hierarchical import Options, hierarchical_tree
+from modeseek.image.islands import find_islands, with_islands
 from modeseek.image.nesting import ward_order
 from modeseek.image.prepared import PreparedImage
 from modeseek.runtime.pool import Pool
@@ -52,8 +53,10 @@ def segment_hierarchical(
     wanted = round(cut.n_regions(sum(mosaic.notes)))
     if scale == 0 or not 0 < wanted < mosaic.n_regions:
         return mosaic.labels()
-    merges = ward_order(mosaic.gather())
-    tree = Hierarchy.from_merges(np.arange(mosaic.n_regions), merges, np.zeros(len(merges)))
+    regions, each = mosaic.gather(), np.arange(mosaic.n_regions, dtype=np.int32)
+    islands = find_islands(regions, each) if count else None
+    merges = ward_order(regions)
+    tree = with_islands(Hierarchy.from_merges(each, merges, np.zeros(len(merges))), islands)
     return mosaic.labels(tree.cut(n_clusters=min(wanted, tree.n_leaves)))
 
 
@@ -68,7 +71,8 @@ def _climb(
         wanted = math.ceil(_SPARE * share * cut.n_regions(tree.n_leaves / share))
         at_last_level = np.count_nonzero(tree.scales > tree.level_scales[-1]) + 1
         kept = min(max(wanted, int(at_last_level)), tree.n_leaves)
-        labels = tree.cut(n_clusters=kept).reshape(labels.shape)
+        # What is an island in this tile may reach the mainland through another.
+        labels = Hierarchy.cut(tree, n_clusters=kept).reshape(labels.shape)
         n_leaves = tree.n_leaves * image.valid[tile.core].sum() / image.valid.sum()
     values = image.values[:, *tile.core]
     patch, rim = cut_patch(tile, labels[tile.grown(1)] - 1, values, schedule[-1].range)

@@ -14,6 +14,7 @@ from modeseek.core.arrays import Flags, Floats
 from modeseek.core.hierarchy import Hierarchy, Level
 from modeseek.core.union_find import find, unite
 from modeseek.image.bandwidths import Bandwidths
+from modeseek.image.islands import find_islands, with_islands
 from modeseek.image.regions import Labels, Regions, gaps, join, relabel
 from modeseek.runtime.jit import jit
 
@@ -59,6 +60,7 @@ class Nest:
         relabel(labels, first, first_label=1)
         members = np.empty(len(self._regions.sizes), np.int32)
         members[self._places] = np.arange(len(self._places))
+        islands = find_islands(self._regions, first[members])
         joins = np.concatenate([*self._joins, members[ward_order(self._regions)]])
         levels = [Level(tuple(h), step) for h, step in zip(schedule, [*steps, None], strict=True)]
         tree = Hierarchy.from_levels(labels, levels, first_label=1, neighbors=first[joins])
@@ -67,7 +69,8 @@ class Nest:
         logs = np.log(np.arange(tree.n_leaves, 0, -1))
         scales = 1 - logs / logs[0] if len(logs) > 1 else logs
         level_scales = tuple(scales[-1 - int(step.max())].item() for step in self._steps)
-        return dataclasses.replace(tree, scales=scales[1:], level_scales=level_scales)
+        tree = dataclasses.replace(tree, scales=scales[1:], level_scales=level_scales)
+        return with_islands(tree, islands)
 
 
 def ward_order(regions: Regions) -> Labels:

@@ -109,5 +109,6 @@ def _record(
             change = read(state, VALUES + band * LANES + lane) - scene.grid.flat[cell]
             ends[band, pixel] = starts[band, pixel] + change * units[band]
     for axis in range(len(shifts)):
-        for pixel in pixels:
-            shifts[axis, pixel] = state[(3 - len(shifts) + axis) * LANES + pixel - pixels.start]
+        field = (3 - len(shifts) + axis) * LANES
+        for lane in range(pixels.stop - pixels.start):
+            shifts[axis, pixels.start + lane] = read(state, field + lane)

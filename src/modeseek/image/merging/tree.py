@@ -12,13 +12,13 @@ from modeseek.core.hierarchy import Hierarchy
 from modeseek.core.kernels import FLAT, spread
 from modeseek.core.stopping import Stopping
 from modeseek.image.bandwidths import Bandwidths
+from modeseek.image.islands import Islands, find_islands, with_islands
 from modeseek.image.merging import fitted
 from modeseek.image.merging.agglomerate import FORCED, merge_cheapest, start_merging
 from modeseek.image.merging.defaults import choose_bandwidths, choose_caution, choose_min_size
 from modeseek.image.merging.describe import Evidence, Scene, describe, gather_evidence
 from modeseek.image.merging.fields import Fields, measure_fields
 from modeseek.image.merging.fragments import label_fragments
-from modeseek.image.merging.islands import Islands, find_islands, with_islands
 from modeseek.image.merging.sketch import Grid, choose_grid, draw_sketch
 from modeseek.image.merging.ward import Thinned, absorb, thin
 from modeseek.image.prepared import PreparedImage
@@ -174,7 +174,8 @@ def survey_fragments(
     pool.report("Merging", 1.0)
     drawing = _is_drawing(regions, cells, filtered)
     members = parts.members[linked]
-    return Survey(leaves, parts.merges, members, evidence, drawing, find_islands(parts))
+    islands = find_islands(parts.regions, parts.members)
+    return Survey(leaves, parts.merges, members, evidence, drawing, islands)
 
 
 def grow_tree(
@@ -203,7 +204,7 @@ def grow_tree(
         leaves, merges, scales = places[leaves], places[merges[n_early:] + 1] - 1, scales[n_early:]
         islands = islands and islands._replace(ties=places[islands.ties + 1] - 1)
     tree = Hierarchy.from_merges(leaves, merges, scales, first_label=1)
-    return with_islands(tree, islands) if islands else tree
+    return with_islands(tree, islands)
 
 
 def scale_at(costs: Floats) -> Floats:

@@ -11,7 +11,6 @@ import numpy as np
 
 from modeseek.core.arrays import Floats
 from modeseek.core.hierarchy import Hierarchy
-from modeseek.image.merging.ward import Thinned
 from modeseek.image.regions import Labels, Regions, join
 
 # An island is a speck once the mainland's regions average this many times its size.
@@ -26,6 +25,7 @@ class Islands(NamedTuple):
 
     ties: Labels
     counts: Floats
+    n_islands: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,11 +41,14 @@ class IslandHierarchy(Hierarchy):
         return super().cut(scale, n_clusters=n_clusters)
 
 
-def find_islands(parts: Thinned) -> Islands | None:
-    """Tie each island to the mainland's part of nearest mean. None if the image is one piece."""
-    sizes, sums, pairs = parts.regions
+def find_islands(parts: Regions, members: Labels) -> Islands | None:
+    """Tie each island to the mainland's part of nearest mean. None if the image is one piece.
+
+    `members` holds a leaf of each part.
+    """
+    sizes, sums, pairs = parts
     pieces, places = join(Regions(sizes.copy(), sums.copy(), pairs.copy()), pairs)
-    if len(pieces.sizes) == 1:
+    if len(pieces.sizes) <= 1:
         return None
     from scipy.spatial import KDTree
 
@@ -54,17 +57,22 @@ def find_islands(parts: Thinned) -> Islands | None:
     _, nearest = KDTree(means.clip(-1e12, 1e12)).query(
         (pieces.sums / pieces.sizes[:, None]).clip(-1e12, 1e12)
     )
-    hosts, islands = parts.members[ashore][nearest], places[~ashore]
+    hosts, islands = members[ashore][nearest], places[~ashore]
     return Islands(
-        np.column_stack([parts.members[~ashore], hosts[islands]]),
+        np.column_stack([members[~ashore], hosts[islands]]),
         pieces.sizes.max() / _SPECK_RATIO / pieces.sizes[islands],
+        len(pieces.sizes) - 1,
     )
 
 
-def with_islands(tree: Hierarchy, islands: Islands) -> IslandHierarchy:
+def with_islands(tree: Hierarchy, islands: Islands | None) -> Hierarchy:
     """Slot the ties among a tree's merges, for its cuts by count."""
-    inland = tree.merges[tree.scales < 1]
+    if islands is None:
+        return tree
+    inland = tree.merges[: -islands.n_islands]
     order = np.argsort(-np.append(np.arange(len(inland), 0, -1), islands.counts), kind="stable")
     merges = np.concatenate([inland, islands.ties])[order]
-    by_count = Hierarchy.from_merges(tree.leaves, merges, np.zeros(len(merges)), first_label=1)
-    return IslandHierarchy(tree.leaves, 1, tree.merges, tree.scales, by_count=by_count)
+    by_count = Hierarchy.from_merges(
+        tree.leaves, merges, np.zeros(len(merges)), first_label=tree.first_label
+    )
+    return IslandHierarchy(**vars(tree), by_count=by_count)
