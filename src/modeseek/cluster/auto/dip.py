@@ -48,7 +48,8 @@ def has_dip(graph: Graph, members: Indices, n_first: int, threshold: float) -> b
     for _ in range(2 if graph.points.shape[1] > 2 else 1):
         if min(n_first, len(members) - n_first) < 3:
             break
-        if _dips_along_line(graph, members, n_first, threshold, positions):
+        # Without int(), Numba would compile the test again for the literal 0 below.
+        if _dips_along_line(graph, members, int(n_first), threshold, positions):
             return True
         n_first = 0
         for index in range(len(members)):

@@ -57,9 +57,8 @@ def has_valley(graph: Graph, labels: Indices, members: Indices, n_first: int, pr
         # The more places there are in which to look, the deeper the dips that chance provides.
         chance = 0.3 * math.sqrt(2 * math.log(len(labels) / n_inside)) + 0.2 * zoom
         chance += 0.5 / n_dims + 0.1 * math.log(n_first_inside / 50)
-        if has_dip(
-            graph, inside[:n_inside], n_first_inside, (proof.dip + chance) / proof.precision
-        ):
+        threshold = (proof.dip + chance) / proof.precision
+        if has_dip(graph, inside[:n_inside], int(n_first_inside), threshold):  # Not a literal 0.
             return True
         reach /= _ZOOM
     return False
