@@ -50,6 +50,13 @@ def test_bands_volumes_and_spacing_match_the_reference(shape, spatial, spacing, 
     assert share_close(result, expected) > 0.99
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_boundless_window_gives_the_mean_of_the_image_and_no_more(kernel):
+    image = blotches((3, 7), 1)
+    result = smooth(image, 1e12, 1e6, kernel=kernel)
+    np.testing.assert_allclose(result, image.mean(), rtol=1e-5)
+
+
 def test_weights_match_the_reference():
     image = blotches((15, 22), 1)
     weights = np.random.default_rng(1).random((15, 22), np.float32)

@@ -43,6 +43,7 @@ from modeseek.runtime.vector import (
 
 # Rows and columns are taken with this much to spare, so that only the window's own test decides.
 _SLACK = np.float32(1.001)
+_OUTSIDE = np.float32(np.inf)  # As a squared distance, ``FAR`` is within the widest windows.
 
 
 @jit(inline=True)
@@ -87,7 +88,7 @@ def sum_abreast(
         at = origin + plane * scene.height * scene.grid.shape[1] * scene.grid.shape[2]
         for column in range(left, right + 1):
             dx = column - load(state, X)
-            across = select(column >= load(state, FIRST_X), dx * dx + dz * dz, FAR)
+            across = select(column >= load(state, FIRST_X), dx * dx + dz * dz, _OUTSIDE)
             run = Run(at + column, top, bottom - top + 1, y, across)
             weight, downwards = add_run(kind, scene, run, center, pulls)
             mass, pull_y, pull_x = mass + weight, pull_y + downwards, pull_x + weight * dx
