@@ -104,3 +104,10 @@ def test_an_arrays_bytes_are_written_as_text(tmp_path):
     np.save(tmp_path / "t.npy", np.array([(b"oak", 1.5)], [("tree", "S5"), ("x", float)]))
     write_table(tmp_path / "t.csv", read_table(tmp_path / "t.npy", Reading()))
     assert (tmp_path / "t.csv").read_text() == "tree,x\noak,1.5\n"
+
+
+def test_an_arrays_stray_bytes_and_lists_stay_in_their_cells(tmp_path):
+    fields = [("name", "S5"), ("span", float, 2), ("x", float)]
+    np.save(tmp_path / "t.npy", np.array([(b"caf\xe9", (1, np.nan), 1.5)], fields))
+    write_table(tmp_path / "t.csv", read_table(tmp_path / "t.npy", Reading()))
+    assert (tmp_path / "t.csv").read_text("utf-8") == 'name,span,x\ncaf\ufffd,"[1.0, nan]",1.5\n'

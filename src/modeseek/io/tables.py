@@ -44,7 +44,10 @@ def _read_array(path: Path) -> Table:
 
 
 def _decoded(column: np.ndarray) -> np.ndarray:
-    return np.strings.decode(column, errors="replace") if column.dtype.kind == "S" else column
+    """Return a record's field with one cell for each row, and text in place of bytes."""
+    if column.dtype.kind == "S":
+        column = np.strings.decode(column, "utf-8", "replace")
+    return column if column.ndim == 1 else np.fromiter(column.tolist(), object, len(column))
 
 
 def _read_parquet(path: Path) -> Table:
