@@ -74,3 +74,13 @@ def test_a_window_that_is_too_crowded_is_left_to_the_search():
     walkers = Walkers(points[:9].copy(), np.zeros(9, np.int64), np.ones(9, bool))
     rules = Rules(Stopping(), 0.0, cells_per_unit=0.0)
     assert not creep(slope_of(points).density.tree, rules, walkers, np.arange(9), Pool()).any()
+
+
+def test_samples_that_balance_about_a_spheres_center_lead_nowhere():
+    half = np.random.default_rng(0).normal(size=(2100, 3))
+    half *= 0.49 / np.linalg.norm(half, axis=1, keepdims=True)
+    points = np.concatenate([half, -half])
+    walkers = Walkers(points.copy(), np.zeros(4200, np.int64), np.ones(4200, bool))
+    rules = Rules(Stopping(), 0.49, cells_per_unit=0.0)
+    creep(slope_of(points).density.tree, rules, walkers, np.arange(4200), Pool())
+    np.testing.assert_array_equal(walkers.positions, points)

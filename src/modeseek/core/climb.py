@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from modeseek.core.arrays import Flags, Floats, Indices
-from modeseek.core.creep import SHORT_STEP, Rules, Walkers, can_creep, creep
+from modeseek.core.creep import BALANCED, SHORT_STEP, Rules, Walkers, can_creep, creep
 from modeseek.core.density import Density, Shifts
 from modeseek.core.kernels import FLAT
 from modeseek.core.keys import Keys, KeyTable, cell_key, claim_slot
@@ -79,8 +79,8 @@ class Slope:
         shifts = self.density.shift(positions, pool, precise=precise)
         if self.sphere_radius:
             lengths = np.linalg.norm(shifts.means, axis=1, keepdims=True) / self.sphere_radius
-            # Samples that balance about the centre point nowhere.
-            shifts.means[:] = np.where(lengths > 1e-6, shifts.means / lengths.clip(1e-6), positions)
+            on_sphere = shifts.means / lengths.clip(BALANCED)
+            shifts.means[:] = np.where(lengths > BALANCED, on_sphere, positions)
         return shifts
 
 

@@ -26,6 +26,8 @@ _SIDE = 1 / 5  # The anchors' spacing, in bandwidths.
 SHORT_STEP = 1 / 16
 # and so will this many climbs that share an anchor, however long their steps.
 _CROWD = 4
+# Samples whose mean is within this share of a sphere's radius from its centre point nowhere.
+BALANCED = 1e-6
 _CLIMBS_PER_CHUNK = _N_VISITS = 1024
 # A search costs little on a line or among few samples. In many dimensions most of a window is rim.
 _DIMS, _FEWEST_SAMPLES = (2, 3), 4096
@@ -113,6 +115,8 @@ def _walk_on_leash(rules: Rules, room: _Room, n_rim: int, walkers: Walkers, clim
             break
         for axis in range(n_dims):
             length += (anchor[axis] + mean[axis]) ** 2
+        if length < (BALANCED * rules.sphere_radius) ** 2:
+            break
         onto_sphere = rules.sphere_radius / np.sqrt(length) if rules.sphere_radius else 1.0
         for axis in range(n_dims):
             stride += ((anchor[axis] + mean[axis]) * onto_sphere - position[axis]) ** 2
