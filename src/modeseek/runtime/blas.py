@@ -27,8 +27,12 @@ def serial_blas() -> Iterator[None]:
     Some libraries keep a limit for each thread, and others one for the process. That one may be in
     force already, and must then be left for its owner to lift.
     """
-    with contextlib.ExitStack() as limits:
-        with _lock:
-            if any(library.num_threads != 1 for library in _libraries().lib_controllers):
-                limits.enter_context(_libraries().limit(limits=1))
+    limits = contextlib.ExitStack()
+    with _lock:
+        if any(library.num_threads != 1 for library in _libraries().lib_controllers):
+            limits.enter_context(_libraries().limit(limits=1))
+    try:
         yield
+    finally:
+        with _lock:  # Or another caller could take a half-lifted limit for the original.
+            limits.close()
