@@ -12,6 +12,7 @@ _PROCESSOR = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bm
 _HEADLINES = {
     "clustering.drop_in": ("`compat` against scikit-learn", [0], 3),
     "clustering.speed": ("The default fit against its peer", [0], 3),
+    "clustering.noise": ("The same on uniform noise", [0], 2),
     "automatic.speed": ('`"auto"` against fast_hdbscan', [0], 5),
     "images.smoothing": ("`smooth`, 5 steps, against OpenCV", [0, 1], 3),
     "images.against_edison": ("`segment` against EDISON", [0, 1], 3),

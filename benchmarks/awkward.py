@@ -38,3 +38,10 @@ def noise(n_pixels: int) -> np.ndarray:
 def gradient(n_pixels: int) -> np.ndarray:
     rows, columns = np.indices(photo(n_pixels).shape[:2]) * (255 / n_pixels**0.5)
     return np.dstack([rows, columns, 255 - rows]).astype(np.uint8)
+
+
+def volume(n_pixels: int) -> np.ndarray:
+    """Return a cube whose slices are a grey photograph that drifts."""
+    side = round(n_pixels ** (1 / 3))
+    grey = photo(4 * side * side)[..., 1]
+    return np.stack([grey[z : z + side, :side] for z in range(side)])

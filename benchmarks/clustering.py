@@ -31,7 +31,8 @@ def astronaut() -> np.ndarray:
 
 def _warm_up() -> None:
     for kernel in ("flat", "gaussian"):
-        fit(blobs(50_000, 2), 2, kernel=kernel)
+        for n_dims in (2, 3):
+            fit(blobs(50_000, n_dims), 2, kernel=kernel)
 
 
 def _found(ours: np.ndarray, theirs: np.ndarray, bandwidth: float) -> str:
@@ -78,12 +79,6 @@ def speed(data: Path) -> Table:
         ("1,000,000 × 2", lambda: blobs(10**6, 2), 2, _mlpack),
         ("1,000,000 × 3", lambda: blobs(10**6, 3), 2, _mlpack),
         ("A photograph's 262,144 colours", astronaut, 25, _mlpack),
-        (
-            "Uniform noise, 100,000 × 2",
-            lambda: np.random.default_rng(0).uniform(0, 30, (10**5, 2)),
-            2,
-            _mlpack,
-        ),
         ("100,000 × 8", lambda: blobs(10**5, 8), 4, _hundred_starts),
         ("100,000 × 32", lambda: blobs(10**5, 32), 8, _hundred_starts),
         ("100,000 × 128", lambda: blobs(10**5, 128), 16, _hundred_starts),
@@ -118,6 +113,28 @@ def speed(data: Path) -> Table:
         "Cost of a Gaussian, σ = h and h/√6",
     ]
     return Table("The default fit", header, rows)
+
+
+def noise(data: Path) -> Table:
+    """mlpack climbs only from a lattice, as `bin_seeding` does, so both jobs are shown."""
+    rows = []
+    for n_points, n_dims, side in ((100_000, 2, 30), (1_000_000, 2, 30), (50_000, 3, 10)):
+        points = np.random.default_rng(0).uniform(0, side, (n_points, n_dims))
+        binned = compat.MeanShift(bandwidth=2, bin_seeding=True, n_jobs=1)
+        fit(points[:5000], 2), binned.fit(points[:5000])
+        ours, seeded, theirs = race(
+            functools.partial(fit, points, 2),
+            functools.partial(binned.fit, points),
+            functools.partial(_mlpack, points, 2),
+        )
+        speeds = (
+            f"{duration(x.seconds)} ({ratio(theirs.seconds / x.seconds)})" for x in (ours, seeded)
+        )
+        found = map(len, (theirs.result, ours.result.centers, seeded.result.cluster_centers_))
+        modes = ", ".join(map(str, found))
+        rows.append([f"{n_points:,} × {n_dims}", duration(theirs.seconds), *speeds, modes])
+    header = ["Input", "mlpack", "The default fit", "`compat`, `bin_seeding=True`", "Modes of each"]
+    return Table("Uniform noise", header, rows)
 
 
 def scaling(data: Path) -> Table:
@@ -203,4 +220,4 @@ def agreement(data: Path) -> Table:
     )
 
 
-TABLES = (drop_in, speed, scaling, agreement)
+TABLES = (drop_in, speed, noise, scaling, agreement)

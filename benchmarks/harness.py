@@ -1,5 +1,6 @@
 """Timing side by side, and printing the result."""
 
+import re
 import time
 import tracemalloc
 from collections.abc import Callable, Sequence
@@ -47,6 +48,11 @@ class Table(NamedTuple):
         lines = [self.header, ["---"] * len(self.header), *self.rows]
         cells = ([f"{c:.3f}" if isinstance(c, float) else str(c) for c in line] for line in lines)
         return f"### {self.title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in cells)
+
+    def put_in(self, page: str) -> str:
+        """Replace the page's table of this title, or else add it at the end."""
+        old = re.search(rf"### {re.escape(self.title)}\n\n(\|.*\n)*", page)
+        return page.replace(old[0], self.markdown()) if old else f"{page}\n{self.markdown()}"
 
 
 def _peak_memory(work: Callable[[], Any]) -> int:

@@ -9,8 +9,9 @@ import numpy as np
 from PIL import Image
 
 import modeseek
-from benchmarks.awkward import PIXELS, blobs, gradient, noise, photo, text
+from benchmarks.awkward import PIXELS, blobs, gradient, noise, photo, text, volume
 from benchmarks.harness import Case, Table, duration, race, sweep
+from modeseek import compat
 from modeseek.samples.clip import make_clip
 
 
@@ -38,8 +39,15 @@ def points(data: Path) -> Table:
         "Cosine, 3-d": fit(lambda n: blobs(n, 3), 0.1, metric="cosine"),
         "Haversine": fit(bandwidth=2e5, metric="haversine"),
         "Joining small clusters": fit(min_cluster_size=5, small_clusters="join"),
+        "Weights": lambda n: fit(sample_weight=rng().exponential(size=n))(n),
+        "A width for each": lambda n: fit(sample_bandwidth=rng().uniform(1.5, 3, n))(n),
+        "`starts`": fit(starts=blobs(100)),
+        "`accelerate`": fit(bandwidth=0.8, kernel="gaussian", accelerate=True),
         '`"auto"`': fit(bandwidth="auto"),
         '`"plugin"`': fit(bandwidth="plugin"),
+        '`"normal"`': fit(bandwidth="normal"),
+        '`"cv"`': fit(bandwidth="cv"),
+        '`"quantile"`': fit(bandwidth="quantile"),
         '`"stability"`': fit(bandwidth="stability"),
         '`"pilot"`': fit(bandwidth="pilot"),
         '`"neighbors"`': fit(bandwidth="neighbors"),
@@ -50,6 +58,9 @@ def points(data: Path) -> Table:
             modeseek.BlurringMeanShift(2, n_jobs=1).fit, blobs(n)
         ),
         "`mode_tree`": lambda n: functools.partial(modeseek.mode_tree, blobs(n), n_jobs=1),
+        "`compat`, `bin_seeding`": lambda n: functools.partial(
+            compat.mean_shift, blobs(n), bandwidth=2, bin_seeding=True, n_jobs=1
+        ),
         "Uniform noise": fit(lambda n: rng().uniform(0, 30, (n, 2))),
         "Heavy tails": fit(lambda n: rng().standard_cauchy((n, 2))),
         "Many duplicates": fit(lambda n: blobs(n).round()),
@@ -78,6 +89,7 @@ def _image_cases(
         "A gradient": gradient,
     }
     cases = {label: case(make, {}) for label, make in inputs.items()}
+    cases["A volume"] = case(volume, {"channel_axis": None})
     return cases | {f"`{label}`": case(photo, chosen) for label, chosen in options.items()}
 
 
@@ -98,6 +110,8 @@ def segmenting(data: Path) -> Table:
     cases["`region_table`"] = lambda n: functools.partial(
         modeseek.region_table, photo(n), modeseek.segment(photo(n))
     )
+    cases["`segment_tree`"] = lambda n: functools.partial(modeseek.segment_tree, photo(n), n_jobs=1)
+    cases["`Hierarchy.cut`"] = lambda n: functools.partial(modeseek.segment_tree(photo(n)).cut, 0.3)
     return sweep("`segment`, by pixels", cases, PIXELS)
 
 
