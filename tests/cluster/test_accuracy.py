@@ -6,6 +6,7 @@ from sklearn.datasets import load_sample_image
 from sklearn.metrics import adjusted_rand_score
 
 from modeseek import find_modes
+from modeseek.cluster.survey import Survey
 from tests.blobs import KERNELS, blobs, same_partition
 from tests.reference import points as reference
 
@@ -50,6 +51,14 @@ def test_the_default_agrees_with_exact_where_there_are_no_clusters():
     points = np.random.default_rng(0).uniform(0, 8, (20_000, 2))
     quick, exact = (find_modes(points, 1, exact=exact) for exact in (False, True))
     assert adjusted_rand_score(quick.labels, exact.labels) > 0.98
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stopping_climbs_early_loses_no_small_mode_in_heavy_tails(seed, monkeypatch):
+    points = np.random.default_rng(seed).standard_t(2, (15_000, 3))
+    guided = find_modes(points, 1.5)
+    monkeypatch.setattr(Survey, "_new_guide", lambda _: None)
+    assert adjusted_rand_score(guided.labels, find_modes(points, 1.5).labels) > 0.999
 
 
 def test_a_crowd_among_lone_points_is_one_cluster():

@@ -5,7 +5,8 @@ its nearest landmark's end if that landmark is close, and nearer by a clear marg
 of another mode. Each round's draw also audits the rule: the margin asked is one at which the
 earlier landmarks would have got that draw right. So climbs go where they are needed, to the borders
 of basins and to sparse places, and a group with no landmark in reach is always climbed itself.
-Where an audit finds the borders clean, a climb also stops once a landmark can speak for it.
+Where an audit finds the borders clean, a climb also stops once it is plainly bound for a known
+mode.
 """
 
 import functools
@@ -38,7 +39,7 @@ _CAUTION = 1.5
 _RIVAL_RANGE = 2.0
 # Polling all the points is not worth it for a rule that would settle less than this share.
 _WORTH_POLLING = 0.1
-_FEW_SAMPLES = 16
+_FEW_SAMPLES, _MANY_SAMPLES = 16, 256
 _FEWEST_TO_SORT = 1 << 15
 
 Sorter: TypeAlias = Callable[[Floats], Indices]
@@ -173,28 +174,36 @@ class Survey:
 
     def _are_lonely(self, climbs: Indices) -> bool:
         """Tell whether nearly all these ended among too few samples for polling to pay."""
-        ends = self.climber.ends
-        n_samples = ends.masses[ends.leaders[climbs]] / self.climber.slope.density.lightest
-        return bool(len(climbs) > _FIRST_DRAW and np.mean(n_samples > _FEW_SAMPLES) < 0.01)
+        crowded = self._samples_at_ends()[climbs] > _FEW_SAMPLES
+        return bool(len(climbs) > _FIRST_DRAW and crowded.mean() < 0.01)
 
     def _new_guide(self) -> Guide:
-        """Let a climb follow a landmark or a mode, once it comes where that can speak for it."""
-        ends = self.climber.ends
+        """Let a climb follow a landmark that can speak for it, if that one's end is near and full.
+
+        Further out, and above all in a sparse tail, it might yet rest on a small mode of its own.
+        """
+        ends, pool = self.climber.ends, self._pool
         points, modes, reach = self.landmarks
-        tops, _ = merge_ends(ends, self.climber.slope.density, self._pool)
+        tops, _ = merge_ends(ends, self.climber.slope.density, pool)
         known = np.r_[np.arange(len(points)), tops]
-        poll = Landmarks(np.r_[points, ends.positions[tops]], modes[known], reach).pollster(
-            self._pool
-        )
+        poll = Landmarks(np.r_[points, ends.positions[tops]], modes[known], reach).pollster(pool)
+        goals, full = ends.positions[ends.leaders], self._samples_at_ends() > _MANY_SAMPLES
         margin = max(self.margin, UNAUDITED_MARGIN)
 
         def guide(climbs: Indices, positions: Floats) -> Flags:
             nearest, margins = poll(positions, climbs)
-            sure = margins > margin
-            self.climber.ends.leaders[climbs[sure]] = known[nearest[sure]]
+            leaders = known[nearest]
+            near = np.linalg.norm(positions[climbs] - goals[leaders], axis=1) < _RIVAL_RANGE * reach
+            sure = (margins > margin) & near & full[leaders]
+            self.climber.ends.leaders[climbs[sure]] = leaders[sure]
             return sure
 
         return guide
+
+    def _samples_at_ends(self) -> Floats:
+        """Return the most samples that can be in the last window of each climb."""
+        ends = self.climber.ends
+        return ends.masses[ends.leaders] / self.climber.slope.density.lightest
 
     def _modes(self) -> Indices:
         ends = self.climber.ends
