@@ -41,7 +41,6 @@ def gradient(n_pixels: int) -> np.ndarray:
 
 
 def volume(n_pixels: int) -> np.ndarray:
-    """Return a cube whose slices are a grey photograph that drifts."""
-    side = round(n_pixels ** (1 / 3))
-    grey = photo(4 * side * side)[..., 1]
-    return np.stack([grey[z : z + side, :side] for z in range(side)])
+    """Return slices of 50 by 50 that drift to and fro over a grey photograph."""
+    grey = photo(90_000)[100:, 150:200, 1]
+    return np.stack([grey[abs(z % 40 - 20) :][:50] for z in range(n_pixels // 2500)])

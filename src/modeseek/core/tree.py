@@ -176,6 +176,9 @@ def _fill_leaves(tree: Tree, summary: _Summary, first: int, stop: int) -> None:
     n_dims = points.shape[1]
     for leaf in range(first, stop):
         rows = tree.order[leaf * LEAF : (leaf + 1) * LEAF]
+        for coming in tree.order[(leaf + 1) * LEAF : min(leaf + 2, stop) * LEAF]:
+            prefetch(weights, coming)
+            prefetch(points, coming * n_dims)
         weight = 0.0
         bluntest = sharpest = tree.sharpness[rows[0]] if len(tree.sharpness) else 1.0
         for i in range(len(rows)):
