@@ -19,8 +19,9 @@ from modeseek.api.point_checks import (
     check_count,
     check_points,
 )
-from modeseek.bandwidth.neighbors import kth_distances
-from modeseek.cluster.nearest_center import find_centers, nearest_center
+from modeseek.bandwidth.neighbors import mean_kth_distance
+from modeseek.cluster.centers import find_centers
+from modeseek.cluster.nearest_center import nearest_center
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.cells import gather
 from modeseek.runtime.pool import Pool, open_pool
@@ -48,7 +49,7 @@ def estimate_bandwidth(
     quantile : float, default 0.3
         The share, from 0 to 1. A point counts as its own first neighbour.
     n_samples : int, optional
-        Use only this many points, drawn at random. The time grows as the square of their number.
+        Use only this many points, drawn at random. The time grows faster than their number.
     random_state : int, RandomState or None, default 0
         Seeds that draw.
     n_jobs : int, optional
@@ -71,7 +72,7 @@ def estimate_bandwidth(
         n_samples = check_count(n_samples, "n_samples")
         points = points[check_random_state(random_state).permutation(len(points))[:n_samples]]
     with open_pool(n_jobs) as pool:
-        return kth_distances(points, max(int(len(points) * quantile), 1), pool).mean()
+        return mean_kth_distance(points, max(int(len(points) * quantile), 1), pool)
 
 
 def get_bin_seeds(X: NDArray[Any], bin_size: float, min_bin_freq: int = 1) -> NDArray[Any]:
@@ -187,9 +188,10 @@ class MeanShift(ClusterMixin, BaseEstimator):
                 )
             dtype = given.dtype if given.dtype.kind == "f" else np.float64
             self.cluster_centers_ = centers.astype(dtype)
-            self.labels_, squared_distances = self._nearest(points, pool)
+            self.labels_ = self._nearest(points, pool)
         if not self.cluster_all:
-            self.labels_[np.sqrt(squared_distances) > radius] = -1
+            offsets = points - self.cluster_centers_[self.labels_]
+            self.labels_[np.linalg.norm(offsets, axis=1) > radius] = -1
         self.n_iter_ = n_steps - 1
         return self
 
@@ -198,7 +200,7 @@ class MeanShift(ClusterMixin, BaseEstimator):
         check_is_fitted(self)
         points = as_floats(validate_data(self, X, reset=False), "X")
         with open_pool(self.n_jobs) as pool:
-            return self._nearest(points, pool)[0]
+            return self._nearest(points, pool)
 
     def _choose_seeds(self, given: NDArray[Any], bandwidth: float) -> Floats:
         seeds = given if self.seeds is None else self.seeds
@@ -214,7 +216,7 @@ class MeanShift(ClusterMixin, BaseEstimator):
             raise ValueError(f"seeds has {checked.shape[1]} columns, but X has {given.shape[1]}.")
         return checked
 
-    def _nearest(self, points: Floats, pool: Pool) -> tuple[Indices, Floats]:
+    def _nearest(self, points: Floats, pool: Pool) -> Indices:
         return nearest_center(points, np.array(self.cluster_centers_, np.float64, order="C"), pool)
 
 

@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_sample_image
 from sklearn.metrics import adjusted_rand_score
 
-from modeseek import find_modes
+from modeseek import MeanShift, find_modes
 from modeseek.cluster.survey import Survey
 from tests.blobs import KERNELS, blobs, same_partition
 from tests.reference import points as reference
@@ -134,3 +134,28 @@ def test_the_default_agrees_with_exact_when_many_samples_have_their_own_widths()
     quick, exact = (find_modes(points, exact=exact, **options) for exact in (False, True))
     assert len(exact.centers) > 5
     assert adjusted_rand_score(quick.labels, exact.labels) > 0.99
+
+
+@pytest.mark.parametrize("rule", ["pilot", "neighbors"])
+def test_own_widths_in_heavy_tails_agree_with_exact_on_old_and_new_points(rule):
+    rng = np.random.default_rng(0)
+    old, new = np.split(rng.standard_t(2, (8000, 2)) + 9 * rng.integers(2, size=(8000, 2)), [7000])
+    quick, exact = (MeanShift(rule, exact=exact).fit(old) for exact in (False, True))
+    assert len(exact.cluster_centers_) >= 4
+    assert adjusted_rand_score(quick.labels_, exact.labels_) > 0.99
+    assert adjusted_rand_score(quick.predict(new), exact.predict(new)) > 0.99
+
+
+def test_a_narrow_pair_among_wide_kernels_is_not_lost():
+    points = np.r_[np.random.default_rng(0).normal(size=(30_000, 2)), [[1, 1], [1, 1.001]]]
+    widths = np.r_[np.ones(30_000), 0.01, 0.01]
+    modes = find_modes(points, sample_bandwidth=widths, kernel="gaussian")
+    assert modes.labels[-1] == modes.labels[-2]
+    np.testing.assert_allclose(modes.centers[modes.labels[-1]], [1, 1], atol=0.01)
+
+
+def test_new_points_in_many_dimensions_get_the_labels_of_exact_climbs():
+    old, new = np.split(blobs(5000, 16, 6, box=3)[0], [4000])
+    quick, exact = (MeanShift(5.5, exact=exact).fit(old) for exact in (False, True))
+    assert len(exact.cluster_centers_) > 3
+    assert adjusted_rand_score(quick.predict(new), exact.predict(new)) > 0.99

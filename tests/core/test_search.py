@@ -91,6 +91,18 @@ def random_bandwidths(form, n_points, rng):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("degrees", [3, 1, 0.5])
+def test_bandwidths_may_grow_into_heavy_tails(kernel, degrees):
+    points = 5 * np.random.default_rng(0).standard_t(degrees, (2000, 2))
+    widths = 1 + np.linalg.norm(points, axis=1) / 4
+    rows = np.argsort(widths)[np.r_[:2000:80, -5:0]]
+    slow = reference.Density(points, kernel, widths)
+    density = build_density(Samples(points, np.ones(2000), widths), kernels.KERNELS[kernel], Pool())
+    errors = density.shift(points[rows], Pool()).means - [slow.step(y) for y in points[rows]]
+    assert (np.abs(errors).max(axis=1) / widths[rows]).max() < 2e-3
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("form", ["widths", "axes", "matrices"])
 def test_samples_with_their_own_bandwidths_match_the_reference_and_ascend(kernel, form):
     rng = np.random.default_rng(0)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from modeseek.cluster.basins import start_anywhere
+from modeseek.cluster.poll import RIVAL_RANGE, Poll
 from modeseek.cluster.settings import Settings
 from modeseek.cluster.survey import UNAUDITED_MARGIN, Landmarks
 from modeseek.core.arrays import Floats, Indices
@@ -17,7 +18,7 @@ from modeseek.core.geometry import Frame, embed
 from modeseek.core.keys import Keys, cell_keys
 from modeseek.core.merge import MERGE_RADIUS
 from modeseek.core.nearest import nearest_sample
-from modeseek.core.tree import build_tree
+from modeseek.core.tree import Tree, build_tree
 from modeseek.runtime.pool import Pool
 
 _POINTS_PER_BATCH = 1 << 16
@@ -43,7 +44,7 @@ class Model:
         positions = self._to_engine(points, pool)
         labels, rows = self._recall(positions, pool)
         if len(rows) and not self.settings.exact:
-            nearest, margins = self.landmarks.poll(positions, rows, pool)
+            nearest, margins = self._poll.take(positions, rows, pool)
             sure = margins > max(self.margin, UNAUDITED_MARGIN)
             labels[rows[sure]] = self.mode_labels[self.landmarks.modes[nearest[sure]]]
             rows = rows[~sure]
@@ -83,7 +84,7 @@ class Model:
 
     def _climb_to_labels(self, starts: Floats, pool: Pool) -> Indices:
         ends = climb_alone(self._slope, starts, pool)
-        nearest = nearest_sample(build_tree(self.ends), ends.positions, pool)
+        nearest = nearest_sample(self._end_tree, ends.positions, pool)
         distances = np.linalg.norm(ends.positions - self.ends[nearest], axis=1)
         arrived = distances <= MERGE_RADIUS * self._slope.density.widths_near(ends.positions, pool)
         return np.where(
@@ -95,6 +96,17 @@ class Model:
         keys = cell_keys(self.samples.points, 0.0)
         order = np.argsort(keys)
         return keys[order], order
+
+    @functools.cached_property
+    def _poll(self) -> Poll:
+        density = None if self.samples.bandwidths is None else self._slope.density
+        # Unless rivals are sought further out, a wider margin shortens the landmarks' reach.
+        caution = max(UNAUDITED_MARGIN / self.margin, 1)
+        return Poll(*self.landmarks, density, caution * RIVAL_RANGE)
+
+    @functools.cached_property
+    def _end_tree(self) -> Tree:
+        return build_tree(self.ends)
 
     @functools.cached_property
     def _slope(self) -> Slope:

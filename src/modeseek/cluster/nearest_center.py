@@ -1,66 +1,64 @@
-"""Mean shift by scikit-learn's rules: modes ranked by their window's count, labels by nearness."""
+"""Labels by scikit-learn's rule: each point's nearest centre, and the first of any that tie."""
 
 import numpy as np
 
 from modeseek.core.arrays import Floats, Indices
-from modeseek.core.climb import COINCIDENT, Climber, Slope, climb_alone
-from modeseek.core.density import Samples
-from modeseek.core.geometry import Frame
-from modeseek.core.kernels import FLAT
-from modeseek.core.merge import absorb
-from modeseek.core.search import build_density
-from modeseek.core.stopping import Stopping
+from modeseek.core.nearest import nearest_sample
+from modeseek.core.tree import build_tree
 from modeseek.core.walk import squared_distance
+from modeseek.runtime.blas import serial_blas
 from modeseek.runtime.jit import jit
 from modeseek.runtime.pool import Pool
 
-_VALUES_PER_CHUNK = 1 << 22
+_VALUES_PER_CHUNK = 1 << 18
+# A tree repays its building above these counts. In many dimensions a product is quicker for longer.
+_FEW_POINTS, _FEW_CENTERS, _FEW_CENTERS_PER_DIM = 64, 8, 2
+# A score is right to this share of its terms' size, in up to some thousands of dimensions.
+_ROUNDING = 1e-12
+_TREE_EXPONENT = 30
 
 
-def find_centers(
-    points: Floats, seeds: Floats, radius: float, max_steps: int, pool: Pool
-) -> tuple[Floats, int]:
-    """Return the centres, fullest window first, and the steps of the longest climb."""
-    frame = Frame.around(points, "euclidean", np.asarray(radius), pool)
-    samples = Samples(frame.to_engine(points, pool), np.ones(len(points)))
-    slope = Slope(build_density(samples, FLAT, pool, exact=True), Stopping(max_iter=max_steps))
-    starts = frame.to_engine(seeds, pool)
-    climber = Climber(slope, COINCIDENT, pool)
-    climber.climb(starts)
-    ends = climber.ends
-    if ends.total_steps().max() > max_steps or not ends.converged[ends.of_leaders()].all():
-        ends = climb_alone(slope, starts, pool)  # Climbs that are cut short end apart.
+def nearest_center(points: Floats, centers: Floats, pool: Pool) -> Indices:
+    """Return each point's nearest centre."""
+    n_centers, n_dims = centers.shape
+    if len(points) > _FEW_POINTS and n_centers > _FEW_CENTERS + _FEW_CENTERS_PER_DIM * n_dims:
+        # The tree screens in float32. A power of two brings any unit within its range, exactly.
+        shift = _TREE_EXPONENT - np.frexp(np.ptp(centers, axis=0).max())[1]
+        tree = build_tree(np.ldexp(centers, shift), pool=pool)
+        return nearest_sample(tree, np.ldexp(points, shift), pool)
 
-    leaders = ends.of_leaders()
-    leaders = leaders[_fullest_first(ends.positions[leaders], ends.masses[leaders])]
-    survivors = leaders[absorb(ends.positions[leaders], 1.0) == np.arange(len(leaders))]
-    last = slope.step(ends.last_windows[survivors], pool, precise=True)
-    return frame.to_user(last.means[_fullest_first(last.means, last.masses)]), int(
-        ends.total_steps().max()
-    )
-
-
-def _fullest_first(positions: Floats, counts: Floats) -> Indices:
-    # Rounding lets coordinates that are equal on paper tie.
-    return np.lexsort((*positions.round(5).T[::-1], counts.round()))[::-1]
-
-
-def nearest_center(points: Floats, centers: Floats, pool: Pool) -> tuple[Indices, Floats]:
-    """Return each point's nearest centre, the first if they tie, and the squared distance."""
-    labels, distances = np.empty(len(points), np.int64), np.empty(len(points))
+    # A squared distance is the point's product with the slope, plus the bias, plus a constant.
+    offsets = centers - centers[0]
+    slopes, biases = -2 * offsets.T, np.vecdot(offsets, centers + centers[0])
+    steepest, farthest = (np.linalg.norm(a, axis=1).max() for a in (offsets, centers))
+    labels = np.empty(len(points), np.int64)
 
     def search(start: int, stop: int) -> None:
-        _search(points[start:stop].copy(), centers, labels[start:stop], distances[start:stop])
+        own = points[start:stop]
+        with serial_blas():
+            scores, largest = own @ slopes, np.sqrt(np.vdot(own, own))
+        error = _ROUNDING * steepest * (largest + farthest)
+        _choose(own, centers, scores, biases, error, labels[start:stop])
 
-    pool.map(search, len(points), _VALUES_PER_CHUNK // centers.size + 1)
-    return labels, distances
+    with serial_blas():
+        pool.map(search, len(points), _VALUES_PER_CHUNK // (n_centers + n_dims) + 1)
+    return labels
 
 
 @jit
-def _search(points: Floats, centers: Floats, labels: Indices, distances: Floats) -> None:
+def _choose(
+    points: Floats, centers: Floats, scores: Floats, biases: Floats, error: float, labels: Indices
+) -> None:
+    """Take the lowest score, or measure each distance where another is within the error of it."""
     for row in range(len(points)):
-        best, least = 0, np.inf
+        best, least, second = 0, np.inf, np.inf
         for center in range(len(centers)):
-            distance = squared_distance(points[row], centers[center])
-            best, least = center if distance < least else best, min(distance, least)
-        labels[row], distances[row] = best, least
+            score = scores[row, center] + biases[center]
+            best, second = center if score < least else best, min(second, max(score, least))
+            least = min(score, least)
+        if not second - least > error:
+            best, least = 0, np.inf
+            for center in range(len(centers)):
+                distance = squared_distance(points[row], centers[center])
+                best, least = center if distance < least else best, min(distance, least)
+        labels[row] = best

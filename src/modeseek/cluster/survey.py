@@ -9,19 +9,18 @@ Where an audit finds the borders clean, a climb also stops once it is plainly bo
 mode.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from modeseek.cluster.modes import merge_ends
+from modeseek.cluster.poll import RIVAL_RANGE, Poll
 from modeseek.core.arrays import Flags, Floats, Indices
 from modeseek.core.cells import Cells
 from modeseek.core.climb import Climber, Guide
-from modeseek.core.device import DevicePoints
 from modeseek.core.kernels import GAUSSIAN, spread
-from modeseek.core.nearest import nearest_within
+from modeseek.core.rivals import nearest_within
 from modeseek.core.tree import build_tree
 from modeseek.runtime.pool import Pool
 
@@ -35,8 +34,6 @@ _LEAST_MARGIN = 1.9
 UNAUDITED_MARGIN = 3.0
 # A draw too small to measure that budget has not seen the worst, so more is asked than it shows.
 _CAUTION = 1.5
-# Rivals are sought this many times as far as a landmark may be.
-_RIVAL_RANGE = 2.0
 # Polling all the points is not worth it for a rule that would settle less than this share.
 _WORTH_POLLING = 0.1
 _FEW_SAMPLES, _MANY_SAMPLES = 16, 256
@@ -52,34 +49,6 @@ class Landmarks(NamedTuple):
     points: Floats
     modes: Indices
     reach: float
-
-    def poll(
-        self, points: Floats | DevicePoints, rows: Indices, pool: Pool
-    ) -> tuple[Indices, Floats]:
-        """Return each row's nearest landmark, and how many times further its nearest rival is.
-
-        The margin is 0 where no landmark is within reach.
-        """
-        return self.pollster(pool)(points, rows)
-
-    def pollster(
-        self, pool: Pool
-    ) -> Callable[[Floats | DevicePoints, Indices], tuple[Indices, Floats]]:
-        """Return a function that polls as often as need be, and indexes the landmarks once."""
-        horizon = (_RIVAL_RANGE * self.reach) ** 2
-        tree = functools.cache(lambda: build_tree(self.points))
-
-        def poll(points: Floats | DevicePoints, rows: Indices) -> tuple[Indices, Floats]:
-            if isinstance(points, DevicePoints):
-                found = points.take(rows, axis=0).nearest_among(self.points, self.modes, horizon)
-            else:
-                found = nearest_within(tree(), self.modes, points, horizon, pool, rows)
-            nearest, distances, margins = found
-            margins[distances > self.reach**2] = 0
-            margins /= np.maximum(distances, 1e-30, out=distances)
-            return nearest, np.sqrt(margins, out=margins)
-
-        return poll
 
 
 def landmark_reach(kernel: int, n_dims: int, grouped: bool) -> float:
@@ -140,7 +109,9 @@ class Survey:
             if self._are_lonely(climbs[rows]):
                 break
             if margin < np.inf:
-                nearest, margins = self.landmarks.poll(cells.points, waiting, self._pool)
+                nearest, margins = self._poll(self.landmarks).take(
+                    cells.points, waiting, self._pool
+                )
                 sure = margins > margin
                 climbs[waiting[sure]], waiting = nearest[sure], waiting[~sure]
                 self.margin = max(self.margin, margin)
@@ -165,7 +136,7 @@ class Survey:
         if len(earlier.points) == 0:
             return climbs, np.inf
         earlier = earlier._replace(modes=modes[: len(earlier.points)])
-        nearest, margins = earlier.poll(points, np.arange(len(points)), self._pool)
+        nearest, margins = self._poll(earlier).take(points, np.arange(len(points)), self._pool)
         errors = np.sort(margins[modes[nearest] != modes[climbs]])[::-1]
         n_allowed = int(min(error_rate, 0.02) * len(points))
         worst = errors[n_allowed] if n_allowed < len(errors) else 0.0
@@ -186,19 +157,22 @@ class Survey:
         points, modes, reach = self.landmarks
         tops, _ = merge_ends(ends, self.climber.slope.density, pool)
         known = np.r_[np.arange(len(points)), tops]
-        poll = Landmarks(np.r_[points, ends.positions[tops]], modes[known], reach).pollster(pool)
+        poll = self._poll(Landmarks(np.r_[points, ends.positions[tops]], modes[known], reach))
         goals, full = ends.positions[ends.leaders], self._samples_at_ends() > _MANY_SAMPLES
         margin = max(self.margin, UNAUDITED_MARGIN)
 
         def guide(climbs: Indices, positions: Floats) -> Flags:
-            nearest, margins = poll(positions, climbs)
+            nearest, margins = poll.take(positions, climbs, pool)
             leaders = known[nearest]
-            near = np.linalg.norm(positions[climbs] - goals[leaders], axis=1) < _RIVAL_RANGE * reach
+            near = np.linalg.norm(positions[climbs] - goals[leaders], axis=1) < RIVAL_RANGE * reach
             sure = (margins > margin) & near & full[leaders]
             self.climber.ends.leaders[climbs[sure]] = leaders[sure]
             return sure
 
         return guide
+
+    def _poll(self, landmarks: Landmarks) -> Poll:
+        return Poll(*landmarks, self.climber.slope.density)
 
     def _samples_at_ends(self) -> Floats:
         """Return the most samples that can be in the last window of each climb."""

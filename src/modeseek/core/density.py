@@ -19,8 +19,9 @@ _NEGLIGIBLE = {False: 3e-4, True: 1e-8}
 # Below this share of the lightest sample's peak, a Gaussian sum is taken again with more care.
 _FAINT = 0.05
 _LIGHTEST = 1e-280
-# With weights further apart than this, the light ones would vanish in float32.
+# Float32 sums cannot be trusted below this share of the heaviest sample.
 _SINGLE_PRECISION_RANGE = 1e-12
+_WIDEST = 1e9  # Nor with one bandwidth this many times another.
 
 
 class Samples(NamedTuple):
@@ -74,6 +75,7 @@ class Density(abc.ABC):
         self.lightest = max(float(self.pulls.min()), _LIGHTEST)
         np.maximum(self.pulls, _LIGHTEST, out=self.pulls)
         self.too_uneven_for_float32 = self.lightest < _SINGLE_PRECISION_RANGE
+        self._too_wide_for_float32 = self.widest is not None and self.widest.max() > _WIDEST
         self.reach = 1.0
         if kernel == GAUSSIAN:
             self.reach = 2 * math.log(self.pulls.sum() / self.lightest / _NEGLIGIBLE[exact])
@@ -81,8 +83,11 @@ class Density(abc.ABC):
 
     def shift(self, positions: Floats, pool: Pool, *, precise: bool = False) -> Shifts:
         """Take one step from each position; `precise` asks for double precision throughout."""
-        precise = precise or self.too_uneven_for_float32
+        precise = precise or self._too_wide_for_float32
         shifts = self._sum_all(positions, np.zeros(len(positions)), precise, pool)
+        if self.too_uneven_for_float32 and not precise:
+            rows = np.flatnonzero(shifts.masses < _SINGLE_PRECISION_RANGE)
+            self._sum_again(shifts, rows, positions, np.zeros(len(rows)), pool)
         faint = math.log(_FAINT) + math.log(self.lightest)
         if self.kernel == GAUSSIAN and shifts.log_heights.min(initial=0) < faint:
             # Far from every sample, measure against the nearest so that nothing underflows.
@@ -91,13 +96,19 @@ class Density(abc.ABC):
             floors = np.square(self.samples.points[nearest] - positions[rows]).sum(axis=1)
             if self.widest is not None:
                 floors = np.minimum(floors / self.widest[nearest] ** 2, self._least_floor(floors))
-            for field, values in zip(
-                shifts, self._sum_all(positions[rows], floors, True, pool), strict=True
-            ):
-                field[rows] = values
+            self._sum_again(shifts, rows, positions, floors, pool)
             shifts.log_heights[rows] -= floors / 2
         shifts.log_heights[:] += self.log_unit
         return shifts
+
+    def _sum_again(
+        self, shifts: Shifts, rows: Indices, positions: Floats, floors: Floats, pool: Pool
+    ) -> None:
+        """Sum some of the windows in double precision."""
+        if len(rows):
+            again = self._sum_all(positions[rows], floors, True, pool)
+            for field, values in zip(shifts, again, strict=True):
+                field[rows] = values
 
     def _least_floor(self, squared_distances: Floats) -> Floats:
         """Bound a floor so that no wider sample, further off, can overflow against it."""

@@ -11,7 +11,8 @@ from array_api_compat import array_namespace, device, is_cupy_array, is_torch_ar
 
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.geometry import Frame
-from modeseek.core.nearest import Nearest, nearest_sample
+from modeseek.core.nearest import nearest_sample
+from modeseek.core.rivals import Nearest
 from modeseek.core.tree import build_tree
 from modeseek.runtime.pool import Pool
 

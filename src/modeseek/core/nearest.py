@@ -1,137 +1,95 @@
-"""Each point's nearest sample in a `Tree`, and its nearest with another label."""
-
-from typing import NamedTuple
+"""Each point's nearest sample in a `Tree`, however far."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.tree import LEAF, Tree
 from modeseek.core.walk import (
+    FARTHEST,
+    ROUNDING,
     Walk,
-    find_leaves,
+    child_distances,
+    lanes_within,
     leaf_distances,
-    leaf_rows,
-    load_leaf,
     new_walk,
     squared_distance,
 )
 from modeseek.runtime.jit import jit
+from modeseek.runtime.lanes import first_lane
 from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import (
     LANES,
-    Vector,
-    aligned_zeros,
+    bits,
     lane_numbers,
     least,
-    maximum,
+    load,
     minimum,
     select,
     splat,
+    store,
 )
 
 _POINTS_PER_CHUNK = 8192
-_FARTHEST = 1e37
-# Ranking needs less precision than a rim does, so float32 serves in leaves up to this radius.
-_WIDE = 256.0
-
-
-class Nearest(NamedTuple):
-    """Distances are squared, and stop at the reach of the search."""
-
-    samples: Indices  # -1 if none is within reach.
-    distances: Floats
-    rival_distances: Floats  # To the nearest sample whose label differs from the nearest's.
-
-
-def nearest_within(
-    tree: Tree,
-    labels: Indices,
-    points: Floats,
-    reach: float,
-    pool: Pool,
-    rows: Indices | None = None,
-) -> Nearest:
-    """Search from the points, or some rows of them, up to squared distance `reach`.
-
-    `labels` has a number from 0 for each sample.
-    """
-    lane_labels = aligned_zeros((len(tree.leaves) * LEAF,))
-    lane_labels[: len(labels)], lane_labels[len(labels) :] = labels[tree.order], -1
-    n = len(points if rows is None else rows)
-    found = Nearest(np.empty(n, np.int64), np.empty(n), np.empty(n))
-
-    def search(start: int, stop: int) -> None:
-        part = slice(start, stop)
-        own = points[part] if rows is None else points.take(rows[part], axis=0)
-        _search(
-            tree, lane_labels, own, reach, new_walk(tree), Nearest._make(a[part] for a in found)
-        )
-
-    pool.map(search, n, _POINTS_PER_CHUNK)
-    return found
 
 
 def nearest_sample(tree: Tree, points: Floats, pool: Pool) -> Indices:
-    """Return each point's nearest sample, however far, judged in single precision."""
-    samples, labels = np.zeros(len(points), np.int64), np.zeros(len(tree.order), np.int64)
-    rows, reach = np.arange(len(points)), 1 / 16
-    while len(rows) and reach < _FARTHEST:
-        found = nearest_within(tree, labels, points, reach, pool, rows).samples
-        samples[rows] = found.clip(0)
-        rows, reach = rows[found < 0], reach * 4
+    """Return each point's nearest sample, and the first of any that tie."""
+    samples = np.empty(len(points), np.int64)
+
+    def search(start: int, stop: int) -> None:
+        _search(tree, points[start:stop].copy(), new_walk(tree), samples[start:stop])
+
+    pool.map(search, len(points), _POINTS_PER_CHUNK)
     return samples
 
 
 @jit
-def _search(
-    tree: Tree,
-    labels: NDArray[np.float32],
-    points: Floats,
-    reach: float,
-    walk: Walk,
-    found: Nearest,
-) -> None:
-    for row in range(len(points)):
-        point = points[row]
-        # Each lane keeps its own best and rival, and the lanes are compared at the end.
-        best = rival = splat(reach)
-        best_label = best_vector = splat(-1)
-        bound = reach
-        for k in range(find_leaves(tree, point, reach, 0.0, walk)[0]):
-            if walk.gaps[k] > bound:
-                continue
-            leaf = walk.leaves[k]
-            distances = _leaf_distances(tree, leaf, point, walk)
-            own_labels = load_leaf(labels, leaf * LEAF)
-            for part in range(4):
-                label = own_labels[part]
-                u = select(label >= 0, distances[part], reach)
-                rival = select(label == best_label, rival, minimum(rival, maximum(u, best)))
-                closer = u < best
-                best_label = select(closer, label, best_label)
-                best_vector = select(closer, 4 * leaf + part, best_vector)
-                best = minimum(u, best)
-            bound = least(rival)
+def _search(tree: Tree, points: Floats, walk: Walk, samples: Indices) -> None:
+    """Go depth first to the nearest child, until none is nearer than the best sample.
 
-        distance = least(best)
-        lane = least(select(best == distance, lane_numbers(), LANES))
-        winner = lane_numbers() == lane
-        label, vector = (
-            least(select(winner, best_label, np.inf)),
-            least(select(winner, best_vector, np.inf)),
-        )
-        found.samples[row] = tree.order[int(vector) * LANES + int(lane)] if vector >= 0 else -1
-        found.distances[row] = distance
-        found.rival_distances[row] = least(select(best_label == label, rival, best))
+    Each level keeps its children's distances, with infinity for those that are done.
+    """
+    n_leaves, path, gaps = len(tree.leaves), walk.stack, walk.inner_weights
+    for row in range(len(points)):
+        point, best, bound = points[row], 0, np.inf
+        depth, block = -1, len(tree.radii) - 1
+        while block >= 0:
+            if block < n_leaves:
+                best, bound = _improve(tree, block, point, walk, best, bound)
+            else:
+                depth, node = depth + 1, block - n_leaves
+                path[depth] = tree.children[node]
+                present = lane_numbers() < tree.children[node + 1] - tree.children[node]
+                distances = minimum(child_distances(tree, node, point)[0], FARTHEST)
+                store(gaps, depth * LANES, select(present, distances, np.inf))
+            block = -1
+            while block < 0 <= depth:
+                waiting = load(gaps, depth * LANES)
+                gap = least(waiting)
+                if gap <= min(bound, FARTHEST) * (1 + ROUNDING):
+                    lane = first_lane(bits(waiting == gap))
+                    store(gaps, depth * LANES, select(lane_numbers() == lane, np.inf, waiting))
+                    block = path[depth] + lane
+                else:
+                    depth -= 1
+        samples[row] = best
 
 
 @jit(inline=True)
-def _leaf_distances(
-    tree: Tree, leaf: int, point: Floats, walk: Walk
-) -> tuple[Vector, Vector, Vector, Vector]:
-    if tree.radii[leaf] <= _WIDE:
-        return leaf_distances(tree, leaf, point, walk)
-    for i in leaf_rows(tree, leaf):
-        walk.lanes[i - leaf * LEAF] = squared_distance(tree.points[tree.order[i]], point)
-    return load_leaf(walk.lanes, 0)
+def _improve(
+    tree: Tree, leaf: int, point: Floats, walk: Walk, best: int, bound: float
+) -> tuple[int, float]:
+    """Screen a leaf in float32, and measure in float64 the samples that may beat the best."""
+    distances, n_samples = leaf_distances(tree, leaf, point, walk), len(tree.order) - leaf * LEAF
+    closest = splat(np.inf)
+    for part in range(4):
+        present = lane_numbers() < n_samples - part * LANES
+        closest = minimum(closest, select(present, distances[part], np.inf))
+    near = lanes_within(tree, leaf, distances, min(bound, least(closest)))
+    while near:
+        sample = tree.order[leaf * LEAF + first_lane(near)]
+        near &= near - 1
+        distance = squared_distance(tree.points[sample], point)
+        if distance < bound or (distance == bound and sample < best):
+            best, bound = sample, distance
+    return best, bound

@@ -15,6 +15,8 @@ from modeseek.runtime.vector import LANES, Vector, bits, load, maximum, select, 
 ROUNDING = 1e-5
 # A sample this close to the rim counts as on it, since the window's own place is no surer.
 TIE = 1e-6
+# Stands in for a squared distance that overflows float32.
+FARTHEST = 1e37
 
 
 class Walk(NamedTuple):
@@ -59,14 +61,7 @@ def find_leaves(
         depth -= 1
         node = walk.stack[depth]
         block, base = len(tree.leaves) + node, node * nodes.shape[1] * LANES
-        origin = tree.origins[block]
-        nearest = farthest = splat(0)
-        for axis in range(n_dims):
-            gap = abs(load(nodes, base + axis * LANES) - (point[axis] - origin[axis]))
-            half = load(nodes, base + (n_dims + axis) * LANES)
-            near, far = maximum(gap - half, 0), gap + half
-            nearest += near * near
-            farthest += far * far
+        nearest, farthest = child_distances(tree, node, point)
         nearest *= load(nodes, base + (3 * n_dims + SHARPNESS) * LANES)
         touched = nearest <= reach * (1 + ROUNDING)
         inner = touched & (farthest < whole_within * (1 - ROUNDING))
@@ -89,6 +84,20 @@ def find_leaves(
                 walk.stack[depth] = first + lane - len(tree.leaves)
                 depth += 1
     return n_leaves, n_nodes
+
+
+@jit(inline=True)
+def child_distances(tree: Tree, node: int, point: Floats) -> tuple[Vector, Vector]:
+    """Return the least and the greatest squared distance to each child's box."""
+    origin, base = tree.origins[len(tree.leaves) + node], node * tree.nodes.shape[1] * LANES
+    nearest = farthest = splat(0)
+    for axis in range(len(point)):
+        gap = abs(load(tree.nodes, base + axis * LANES) - (point[axis] - origin[axis]))
+        half = load(tree.nodes, base + (len(point) + axis) * LANES)
+        near, far = maximum(gap - half, 0), gap + half
+        nearest += near * near
+        farthest += far * far
+    return nearest, farthest
 
 
 @jit(inline=True)
@@ -142,8 +151,13 @@ def leaf_distances(
 @jit(inline=True)
 def near_lanes(tree: Tree, leaf: int, point: Floats, reach: float, walk: Walk) -> int:
     """Return a bit for each of a leaf's samples that may be within squared distance `reach`."""
-    bound = splat((1.001 * np.sqrt(reach) + 1e-6 * tree.radii[leaf]) ** 2)
-    distances, near = leaf_distances(tree, leaf, point, walk), 0
+    return lanes_within(tree, leaf, leaf_distances(tree, leaf, point, walk), reach)
+
+
+@jit(inline=True)
+def lanes_within(tree: Tree, leaf: int, distances: tuple[Vector, ...], reach: float) -> int:
+    """Do the same, given the leaf's distances."""
+    bound, near = splat((1.001 * np.sqrt(reach) + 1e-6 * tree.radii[leaf]) ** 2), 0
     for part in range(4):
         near |= bits(distances[part] <= bound) << part * LANES
     n_samples = len(tree.order) - leaf * LEAF

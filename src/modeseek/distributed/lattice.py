@@ -16,7 +16,7 @@ from modeseek.core.cells import gather
 from modeseek.core.geometry import Frame, embed
 from modeseek.core.kernels import GAUSSIAN
 from modeseek.core.keys import Keys
-from modeseek.core.nearest import nearest_within
+from modeseek.core.rivals import nearest_within
 from modeseek.core.tree import Tree, build_tree
 from modeseek.distributed.census import concatenate, samples_of
 from modeseek.distributed.partitions import Batch, Partitions

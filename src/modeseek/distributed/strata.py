@@ -14,7 +14,7 @@ import numpy as np
 
 from modeseek.cluster.draw import Draw
 from modeseek.cluster.model import Model
-from modeseek.cluster.survey import Landmarks
+from modeseek.cluster.poll import Poll
 from modeseek.core.arrays import Floats, Indices
 from modeseek.core.device import least_squared_distances
 from modeseek.core.geometry import Frame, embed
@@ -187,8 +187,8 @@ class Labeller:
         # Every sample has a label, so all can be landmarks. A short search settles most points.
         for reach in (model.landmarks.reach / 2, model.landmarks.reach):
             if len(rows):
-                landmarks = Landmarks(model.samples.points, model.sample_labels + 1, reach)
-                nearest, margins = landmarks.poll(positions, rows, pool)
+                poll = Poll(model.samples.points, model.sample_labels + 1, reach)
+                nearest, margins = poll.take(positions, rows, pool)
                 labels[rows], rows = model.sample_labels[nearest], rows[margins <= _MARGIN]
         if len(rows):
             labels[rows] = model.predict(points[rows], pool)

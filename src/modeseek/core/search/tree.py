@@ -15,12 +15,13 @@ from modeseek.core.kernels import FLAT, GAUSSIAN, profile, window
 from modeseek.core.search.sums import HEIGHT, MASS, MOMENT, add_sample, finish
 from modeseek.core.tree import LEAF, SHARPNESS, VARIANCE, WEIGHT, WIDE, Tree
 from modeseek.core.walk import (
+    FARTHEST,
     ROUNDING,
     Walk,
     find_leaves,
+    lanes_within,
     leaf_distances,
     load_plane,
-    near_lanes,
     new_walk,
 )
 from modeseek.runtime.jit import jit
@@ -31,13 +32,15 @@ from modeseek.runtime.vector import LANES, Singles, Vector, bits, load, minimum,
 _CORE = 6.0
 # Further out a Gaussian's float32 terms would be denormal, which is slow.
 _GAUSSIAN_END = 100.0
+# Wide kernels lie in wide leaves, which most windows meet; and a smooth kernel has no rim to miss.
+_WIDE_AMONG_OWN_WIDTHS = 8 * WIDE
 
 
 class _Job(NamedTuple):
     kernel: int
     reach: float
     lightest: float
-    precise: bool
+    widest_leaf: float  # To be scanned in float32.
     totals: Floats
     lane_totals: Singles  # The same totals, with a vector for each.
 
@@ -48,7 +51,9 @@ class TreeDensity(WindowByWindow):
     def _sum(self, positions: Floats, floors: Floats, precise: bool, shifts: Shifts) -> None:
         n_totals = positions.shape[1] + 3
         totals, lane_totals = np.zeros(n_totals), np.zeros(n_totals * LANES, np.float32)
-        job = _Job(self.kernel, self.reach, self.lightest, precise, totals, lane_totals)
+        lenient = self.widest is not None and self.kernel != FLAT and not self.exact
+        widest_leaf = -1.0 if precise else _WIDE_AMONG_OWN_WIDTHS if lenient else WIDE
+        job = _Job(self.kernel, self.reach, self.lightest, widest_leaf, totals, lane_totals)
         _sum_over_tree(self.tree, job, new_walk(self.tree), positions, floors, shifts)
 
 
@@ -63,25 +68,20 @@ def _sum_over_tree(
 
 @jit(inline=True)
 def _sum_window(tree: Tree, job: _Job, walk: Walk, position: Floats, floor: float) -> None:
-    take_whole = job.kernel == FLAT and not job.precise and len(tree.sharpness) == 0
+    take_whole = job.kernel == FLAT and job.widest_leaf > 0 and len(tree.sharpness) == 0
     n_leaves, n_nodes = find_leaves(tree, position, job.reach + floor, 1.0 * take_whole, walk)
     for k in range(n_nodes):
         add_inner_children(tree, walk, k, position, job.lane_totals)
 
     mass_index = len(position) + MASS
-    nearest, farthest = -1.0, _CORE + floor
+    nearest, farthest, limit = -1.0, _CORE + floor, job.reach + floor
     for _ in range(2):
         for k in range(n_leaves):
             leaf = walk.leaves[k]
             if not nearest < walk.gaps[k] <= farthest:
                 continue
-            if (
-                job.precise
-                or tree.radii[leaf] > WIDE
-                or not _add_leaf(tree, leaf, position, job, walk)
-            ):
-                limit = np.inf if len(tree.sharpness) else job.reach + floor
-                near = near_lanes(tree, leaf, position, limit, walk)
+            if tree.radii[leaf] > job.widest_leaf or not _add_leaf(tree, leaf, position, job, walk):
+                near = lanes_within(tree, leaf, _own_distances(tree, leaf, position, walk), limit)
                 while near:
                     sample = tree.order[leaf * LEAF + first_lane(near)]
                     near &= near - 1
@@ -91,7 +91,8 @@ def _sum_window(tree: Tree, job: _Job, walk: Walk, position: Floats, floor: floa
         if job.kernel != GAUSSIAN:
             break
         mass = job.totals[mass_index] + total(load(job.lane_totals, mass_index * LANES))
-        nearest, farthest = farthest, floor + job.reach - 2 * np.log(mass / job.lightest)
+        limit = min(limit, limit - 2 * np.log(mass / job.lightest))
+        nearest, farthest = farthest, limit
 
     for k in range(len(job.totals)):
         job.totals[k] += total(load(job.lane_totals, k * LANES))
@@ -120,11 +121,7 @@ def add_inner_children(tree: Tree, walk: Walk, k: int, position: Floats, totals:
 def _add_leaf(tree: Tree, leaf: int, position: Floats, job: _Job, walk: Walk) -> bool:
     """Add a leaf's samples, unless one is too close to a flat window's rim to tell its side."""
     n_dims, kernel = len(position), job.kernel
-    u0, u1, u2, u3 = leaf_distances(tree, leaf, position, walk)
-    s0 = s1 = s2 = s3 = splat(1)
-    if len(tree.sharpness):
-        s0, s1, s2, s3 = load_plane(tree, leaf, n_dims + SHARPNESS)
-        u0, u1, u2, u3 = u0 * s0, u1 * s1, u2 * s2, u3 * s3
+    u0, u1, u2, u3 = _own_distances(tree, leaf, position, walk)
     if kernel == FLAT:
         clearance = minimum(minimum(abs(u0 - 1), abs(u1 - 1)), minimum(abs(u2 - 1), abs(u3 - 1)))
         if bits(clearance < ROUNDING):
@@ -138,7 +135,7 @@ def _add_leaf(tree: Tree, leaf: int, position: Floats, job: _Job, walk: Walk) ->
         return True
     height = mass if kernel == GAUSSIAN else mass - moment
     if len(tree.sharpness):
-        height = splat(0)
+        height, (s0, s1, s2, s3) = splat(0), load_plane(tree, leaf, n_dims + SHARPNESS)
         for u, g, sharpness in ((u0, g0, s0), (u1, g1, s1), (u2, g2, s2), (u3, g3, s3)):
             height += profile(kernel, u, g) / sharpness
     accumulate(job.lane_totals, n_dims + HEIGHT, height)
@@ -150,6 +147,19 @@ def _add_leaf(tree: Tree, leaf: int, position: Floats, job: _Job, walk: Walk) ->
         pull = load(job.lane_totals, axis * LANES) - mass * walk.here[axis]
         store(job.lane_totals, axis * LANES, pull + g0 * x0 + g1 * x1 + g2 * x2 + g3 * x3)
     return True
+
+
+@jit(inline=True)
+def _own_distances(
+    tree: Tree, leaf: int, position: Floats, walk: Walk
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """Return the squared distances to a leaf's samples, each in its own bandwidth."""
+    u0, u1, u2, u3 = leaf_distances(tree, leaf, position, walk)
+    if len(tree.sharpness):
+        s0, s1, s2, s3 = load_plane(tree, leaf, len(position) + SHARPNESS)
+        u0, u1 = minimum(u0, FARTHEST) * s0, minimum(u1, FARTHEST) * s1
+        u2, u3 = minimum(u2, FARTHEST) * s2, minimum(u3, FARTHEST) * s3
+    return u0, u1, u2, u3
 
 
 @jit(inline=True)
