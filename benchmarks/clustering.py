@@ -2,8 +2,9 @@
 
 import functools
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import mlpack
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 import modeseek
+from benchmarks import awkward
 from benchmarks.harness import Table, duration, race, ratio
 from modeseek import compat
 
@@ -61,6 +63,45 @@ def drop_in(data: Path) -> Table:
     return Table(
         "`modeseek.compat`", ["Input", "modeseek", "scikit-learn", "Ratio", "Labels"], rows
     )
+
+
+def drop_in_helpers(data: Path) -> Table:
+    modules, rows = (compat, sklearn.cluster), []
+
+    def compare(label: str, *runners: Callable[[], Any]) -> None:
+        runners[0]()
+        ours, theirs = race(*runners, budget=1)
+        times = map(duration, (ours.seconds, theirs.seconds))
+        same = "the same" if np.allclose(ours.result, theirs.result, 1e-9, 0) else "DIFFERENT"
+        rows.append([label, *times, ratio(theirs.seconds / ours.seconds), same])
+
+    for n_points, n_dims, share in (
+        (10_000, 2, 0.3),
+        (30_000, 2, 0.01),
+        (30_000, 2, 0.001),
+        (2000, 784, 0.3),
+        (2000, 784, 0.01),
+    ):
+        points = blobs(n_points, n_dims)
+        compare(
+            f"`estimate_bandwidth`, {n_points:,} × {n_dims}, `quantile={share}`",
+            *(
+                functools.partial(x.estimate_bandwidth, points, quantile=share, n_jobs=1)
+                for x in modules
+            ),
+        )
+    for n_dims, n_blobs, bandwidth in ((2, 10, 3), (2, 3000, 3), (128, 10, 20)):
+        points = awkward.blobs(50_000, n_dims, n_blobs, 1000)
+        models = (
+            x.MeanShift(bandwidth=bandwidth, n_jobs=1).fit(points[: n_blobs * 2]) for x in modules
+        )
+        ours, theirs = models
+        compare(
+            f"`predict`, 50,000 × {n_dims}, {len(ours.cluster_centers_):,} centres",
+            *(functools.partial(model.predict, points) for model in (ours, theirs)),
+        )
+    header = ["Input", "modeseek", "scikit-learn", "Ratio", "Result"]
+    return Table("The rest of `modeseek.compat`", header, rows)
 
 
 def _mlpack(points: np.ndarray, bandwidth: float) -> np.ndarray:
@@ -137,13 +178,33 @@ def noise(data: Path) -> Table:
     return Table("Uniform noise", header, rows)
 
 
+def small(data: Path) -> Table:
+    _warm_up()
+    sizes, rows = (300, 3000, 30_000), []
+    for label, make, bandwidth in (
+        ("12 blobs in 2-d", awkward.blobs, 2),
+        ("The same, in one window", awkward.blobs, 1000),
+        ("One dimension", lambda n: awkward.blobs(n, 1), 2),
+        ("Six dimensions", lambda n: awkward.blobs(n, 6), 3.5),
+        ("Heavy tails", lambda n: np.random.default_rng(7).standard_cauchy((n, 2)), 2),
+    ):
+        laps = (
+            race(*(functools.partial(f, make(n), bandwidth) for f in (fit, _mlpack)), budget=0.5)
+            for n in sizes
+        )
+        rows.append(
+            [label, *(f"{duration(a.seconds)} ({ratio(b.seconds / a.seconds)})" for a, b in laps)]
+        )
+    return Table("Few points, against mlpack", ["Input", *(f"{n:,}" for n in sizes)], rows)
+
+
 def scaling(data: Path) -> Table:
     _warm_up()
     rows = []
-    small = blobs(500, 2)
+    few = blobs(500, 2)
     for label, run in (
-        ("`find_modes`", lambda: fit(small, 2)),
-        ("`MeanShift.fit`", lambda: modeseek.MeanShift(2).fit(small)),
+        ("`find_modes`", lambda: fit(few, 2)),
+        ("`MeanShift.fit`", lambda: modeseek.MeanShift(2).fit(few)),
     ):
         rows.append([f"500 2-d points, {label}", duration(race(run)[0].seconds)])
 
@@ -220,4 +281,4 @@ def agreement(data: Path) -> Table:
     )
 
 
-TABLES = (drop_in, speed, noise, scaling, agreement)
+TABLES = (drop_in, drop_in_helpers, speed, noise, small, scaling, agreement)

@@ -21,10 +21,14 @@ def points(data: Path) -> Table:
             modeseek.find_modes, make(n), bandwidth, n_jobs=1, **options
         )
 
-    def on_new_points(method: str) -> Case:
-        return lambda n: functools.partial(
-            getattr(modeseek.MeanShift(2, n_jobs=1).fit(blobs(n)), method), blobs(n) + 0.01
-        )
+    def on_new_points(
+        method: str, n_dims: int = 2, bandwidth: float = 2, shift: float = 0.01
+    ) -> Case:
+        def case(n: int) -> Callable[[], Any]:
+            model = modeseek.MeanShift(bandwidth, n_jobs=1).fit(blobs(n, n_dims))
+            return functools.partial(getattr(model, method), blobs(n, n_dims) + shift)
+
+        return case
 
     def rng() -> np.random.Generator:
         return np.random.default_rng(7)
@@ -53,6 +57,8 @@ def points(data: Path) -> Table:
         '`"neighbors"`': fit(bandwidth="neighbors"),
         '`"multiscale"`': fit(bandwidth="multiscale"),
         "`predict`": on_new_points("predict"),
+        "`predict`, 16-d": on_new_points("predict", 16, 6),
+        "`predict`, far from many modes": on_new_points("predict", 2, 1e-4, 1000),
         "`score_samples`": on_new_points("score_samples"),
         "`BlurringMeanShift`": lambda n: functools.partial(
             modeseek.BlurringMeanShift(2, n_jobs=1).fit, blobs(n)
@@ -61,8 +67,12 @@ def points(data: Path) -> Table:
         "`compat`, `bin_seeding`": lambda n: functools.partial(
             compat.mean_shift, blobs(n), bandwidth=2, bin_seeding=True, n_jobs=1
         ),
+        "The same, 3,000 clusters": lambda n: functools.partial(
+            compat.mean_shift, blobs(n, 2, 3000, 1000), bandwidth=3, bin_seeding=True, n_jobs=1
+        ),
         "Uniform noise": fit(lambda n: rng().uniform(0, 30, (n, 2))),
         "Heavy tails": fit(lambda n: rng().standard_cauchy((n, 2))),
+        'The same, `"neighbors"`': fit(lambda n: rng().standard_cauchy((n, 2)), "neighbors"),
         "Many duplicates": fit(lambda n: blobs(n).round()),
         "One dimension": fit(lambda n: blobs(n, 1)),
         "Six dimensions": fit(lambda n: blobs(n, 6), 3.5),
@@ -71,6 +81,32 @@ def points(data: Path) -> Table:
         "A huge bandwidth": fit(bandwidth=1e3),
     }
     return sweep("Points, by their number", cases, (1000, 100_000, 1_000_000))
+
+
+def quadratic(data: Path) -> Table:
+    """Most points need a window of their own here, and each window holds a share of them all."""
+
+    def tails(n: int) -> np.ndarray:
+        return np.random.default_rng(7).standard_t(3, (n, 3))
+
+    def run(function: Callable[..., Any], make: Callable[[int], Any], *arguments: Any) -> Case:
+        return lambda n: functools.partial(function, make(n), *arguments, n_jobs=1)
+
+    wide = functools.partial(blobs, n_dims=16)
+    cases = {
+        "12 blobs in 16-d, flat": run(modeseek.find_modes, wide, 6),
+        '`"pilot"`': run(modeseek.find_modes, wide, "pilot"),
+        '`"multiscale"`': run(modeseek.find_modes, wide, "multiscale"),
+        "`mode_tree`": run(modeseek.mode_tree, wide),
+        "`BlurringMeanShift`": lambda n: functools.partial(
+            modeseek.BlurringMeanShift(6, n_jobs=1).fit, wide(n)
+        ),
+        "`score_samples`": lambda n: functools.partial(
+            modeseek.MeanShift(6, n_jobs=1).fit(wide(n)).score_samples, wide(n)
+        ),
+        '`"pilot"`, heavy tails in 3-d': run(modeseek.find_modes, tails, "pilot"),
+    }
+    return sweep("Where time grows as the square", cases, (300, 3000, 30_000))
 
 
 def _image_cases(
@@ -143,4 +179,4 @@ def tracking(data: Path) -> Table:
     return Table("`Tracker.update`, by the target's width", ["Method", *sides], rows)
 
 
-TABLES = (points, smoothing, segmenting, tracking)
+TABLES = (points, quadratic, smoothing, segmenting, tracking)
