@@ -72,9 +72,8 @@ def _narrow(shell: _Shell, center: Floats, radius: float) -> _Shell:
     half_width = 2 * radius + 1e-9 * (radius + middle)
     inner = distances < middle - half_width
     kept = ~(inner | (distances > middle + half_width))
-    return _Shell(
-        shell.candidates.compress(kept, axis=0), shell.rank - int(np.count_nonzero(inner))
-    )
+    n_inner = int(np.count_nonzero(inner))
+    return _Shell(shell.candidates.compress(kept, axis=0), shell.rank - n_inner)
 
 
 def _select_from_products(group: Floats, shell: _Shell, center: Floats) -> Floats:

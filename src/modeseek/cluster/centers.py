@@ -31,9 +31,8 @@ def find_centers(
     leaders = leaders[_fullest_first(ends.positions[leaders], ends.masses[leaders])]
     survivors = leaders[absorb(ends.positions[leaders], 1.0) == np.arange(len(leaders))]
     last = slope.step(ends.last_windows[survivors], pool, precise=True)
-    return frame.to_user(last.means[_fullest_first(last.means, last.masses)]), int(
-        ends.total_steps().max()
-    )
+    centers = frame.to_user(last.means[_fullest_first(last.means, last.masses)])
+    return centers, int(ends.total_steps().max())
 
 
 def _fullest_first(positions: Floats, counts: Floats) -> Indices:
