@@ -28,6 +28,15 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_readmes_figures_stand_in_the_benchmarks_tables():
+    def figures(page):
+        rows = re.findall(r"^\|.*", (ROOT / page).read_text("utf-8"), re.MULTILINE)
+        return set(re.findall(r"\d[\d,.]*×|0\.\d{3}", " ".join(rows)))
+
+    assert figures("README.md")
+    assert figures("README.md") <= figures("docs/benchmarks.md")
+
+
 @pytest.mark.parametrize(
     ("example", "finding"),
     [
