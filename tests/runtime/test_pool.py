@@ -21,7 +21,10 @@ def test_chunks_come_back_in_order_with_progress(n_threads):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-def test_ctrl_c_drops_the_chunks_not_begun():
+def test_ctrl_c_drops_the_chunks_not_begun(request):
+    # A shell's background jobs inherit an ignored SIGINT.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     begun, never = [], threading.Event()
 
     def task(start, stop):
