@@ -20,8 +20,7 @@ _NEGLIGIBLE = {False: 3e-4, True: 1e-8}
 _FAINT = 0.05
 _LIGHTEST = 1e-280
 # Float32 sums cannot be trusted below this share of the heaviest sample.
-_SINGLE_PRECISION_RANGE = 1e-12
-_WIDEST = 1e9  # Nor with one bandwidth this many times another.
+SINGLE_PRECISION_RANGE = 1e-12
 
 
 class Samples(NamedTuple):
@@ -74,8 +73,7 @@ class Density(abc.ABC):
             self.pulls, self.log_unit = np.exp(log_pulls - log_pulls.max()), log_pulls.max()
         self.lightest = max(float(self.pulls.min()), _LIGHTEST)
         np.maximum(self.pulls, _LIGHTEST, out=self.pulls)
-        self.too_uneven_for_float32 = self.lightest < _SINGLE_PRECISION_RANGE
-        self._too_wide_for_float32 = self.widest is not None and self.widest.max() > _WIDEST
+        self.too_uneven_for_float32 = self.lightest < SINGLE_PRECISION_RANGE
         self.reach = 1.0
         if kernel == GAUSSIAN:
             self.reach = 2 * math.log(self.pulls.sum() / self.lightest / _NEGLIGIBLE[exact])
@@ -83,11 +81,7 @@ class Density(abc.ABC):
 
     def shift(self, positions: Floats, pool: Pool, *, precise: bool = False) -> Shifts:
         """Take one step from each position; `precise` asks for double precision throughout."""
-        precise = precise or self._too_wide_for_float32
         shifts = self._sum_all(positions, np.zeros(len(positions)), precise, pool)
-        if self.too_uneven_for_float32 and not precise:
-            rows = np.flatnonzero(shifts.masses < _SINGLE_PRECISION_RANGE)
-            self._sum_again(shifts, rows, positions, np.zeros(len(rows)), pool)
         faint = math.log(_FAINT) + math.log(self.lightest)
         if self.kernel == GAUSSIAN and shifts.log_heights.min(initial=0) < faint:
             # Far from every sample, measure against the nearest so that nothing underflows.

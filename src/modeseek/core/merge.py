@@ -8,7 +8,8 @@ from modeseek.core.walk import (
     TIE,
     Walk,
     find_leaves,
-    near_lanes,
+    lanes_within,
+    leaf_distances,
     new_walk,
     squared_distance,
 )
@@ -49,7 +50,7 @@ def _absorb(
         point, reach = points[claimant], reaches[claimant]
         for found in range(find_leaves(tree, point, reach, 0.0, walk)[0]):
             leaf = walk.leaves[found]
-            close = near_lanes(tree, leaf, point, reach, walk)
+            close = lanes_within(tree, leaf, leaf_distances(tree, leaf, point, walk), reach)
             while close:
                 other = order[leaf * LEAF + first_lane(close)]
                 close &= close - 1

@@ -149,14 +149,8 @@ def leaf_distances(
 
 
 @jit(inline=True)
-def near_lanes(tree: Tree, leaf: int, point: Floats, reach: float, walk: Walk) -> int:
-    """Return a bit for each of a leaf's samples that may be within squared distance `reach`."""
-    return lanes_within(tree, leaf, leaf_distances(tree, leaf, point, walk), reach)
-
-
-@jit(inline=True)
 def lanes_within(tree: Tree, leaf: int, distances: tuple[Vector, ...], reach: float) -> int:
-    """Do the same, given the leaf's distances."""
+    """Return a bit for each of a leaf's samples that may be within squared distance `reach`."""
     bound, near = splat((1.001 * np.sqrt(reach) + 1e-6 * tree.radii[leaf]) ** 2), 0
     for part in range(4):
         near |= bits(distances[part] <= bound) << part * LANES

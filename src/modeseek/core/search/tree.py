@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modeseek.core.arrays import Floats
-from modeseek.core.density import Shifts, WindowByWindow
+from modeseek.core.density import SINGLE_PRECISION_RANGE, Shifts, WindowByWindow
 from modeseek.core.kernels import FLAT, GAUSSIAN, profile, window
 from modeseek.core.search.sums import HEIGHT, MASS, MOMENT, add_sample, finish
 from modeseek.core.tree import LEAF, SHARPNESS, VARIANCE, WEIGHT, WIDE, Tree
@@ -26,6 +26,7 @@ from modeseek.core.walk import (
 )
 from modeseek.runtime.jit import jit
 from modeseek.runtime.lanes import accumulate, first_lane
+from modeseek.runtime.pool import Pool
 from modeseek.runtime.vector import LANES, Singles, Vector, bits, load, minimum, splat, store, total
 
 # A Gaussian takes the leaves this near first, to learn how little the rest may weigh.
@@ -34,6 +35,8 @@ _CORE = 6.0
 _GAUSSIAN_END = 100.0
 # Wide kernels lie in wide leaves, which most windows meet; and a smooth kernel has no rim to miss.
 _WIDE_AMONG_OWN_WIDTHS = 8 * WIDE
+# Float32 cannot serve where one bandwidth is this many times another.
+_WIDEST_BANDWIDTH = 1e9
 
 
 class _Job(NamedTuple):
@@ -47,6 +50,18 @@ class _Job(NamedTuple):
 
 class TreeDensity(WindowByWindow):
     """The search for up to a few dozen dimensions, and for samples with a width each."""
+
+    def _prepare(self, pool: Pool) -> None:
+        super()._prepare(pool)
+        self._needs_double = self.widest is not None and self.widest.max() > _WIDEST_BANDWIDTH
+
+    def _sum_all(self, positions: Floats, floors: Floats, precise: bool, pool: Pool) -> Shifts:
+        precise = precise or self._needs_double
+        shifts = super()._sum_all(positions, floors, precise, pool)
+        if self.too_uneven_for_float32 and not precise:
+            light = np.flatnonzero(shifts.masses < SINGLE_PRECISION_RANGE)
+            self._sum_again(shifts, light, positions, floors[light], pool)
+        return shifts
 
     def _sum(self, positions: Floats, floors: Floats, precise: bool, shifts: Shifts) -> None:
         n_totals = positions.shape[1] + 3
